@@ -1,0 +1,72 @@
+// Package config turns a flow file into a checked graph.
+package config
+
+import (
+	"time"
+
+	"github.com/waybill-flow/waybill/flow"
+	"github.com/waybill-flow/waybill/flow/rules"
+)
+
+// Config is a flow file that has passed every check, with all defaults filled in and all paths absolute.
+type Config struct {
+	// Files are the flow file and then those that it includes.
+	Files []string
+	// Digest is the same for two loads exactly when their settings are.
+	Digest string
+	Site   flow.Site
+	// Store and Payloads are empty for the embedded store in Site.Data.
+	Store    flow.Secret
+	Payloads string
+	// Listen and TLS are the partners' listener.
+	Listen    string
+	TLS       *TLS
+	Console   Console
+	Retention time.Duration
+	// Alerts is nil if the file has no global sink.
+	Alerts *Alerts
+	// Nodes are in the order of the file.
+	Nodes []*Node
+	// Secrets are the values that must never be shown.
+	Secrets []flow.Secret
+}
+
+// A Node is one connector of the graph.
+type Node struct {
+	Address  flow.Address
+	Type     flow.Type
+	Settings flow.Settings
+	Traits   flow.Traits
+	// Digest is the same across a reload exactly when the connector need not be rebuilt.
+	Digest string
+	Rule   rules.Rule
+	// Links are the blue paths that Settings name, beside Rule.Next.
+	Links []flow.Address
+	// OnJobFailed hears once of each job of this source that ends with failures.
+	OnJobFailed flow.Address
+	// WarnAfter is zero for no warning.
+	WarnAfter   time.Duration
+	IdleTimeout time.Duration
+	Workers     int
+	Ordered     bool
+	Rate        Limit
+	Quota       Limit
+	Enabled     bool
+	Expect      *Expect
+}
+
+// A Limit is Count per Period, written as 10/s or 1000/24h. The zero value is none.
+type Limit struct {
+	Count  int
+	Period time.Duration
+}
+
+// Node returns the connector with the given address, or nil.
+func (c *Config) Node(a flow.Address) *Node {
+	for _, n := range c.Nodes {
+		if n.Address == a {
+			return n
+		}
+	}
+	return nil
+}

@@ -1,0 +1,95 @@
+package flow
+
+import (
+	"context"
+	"errors"
+	"io"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+)
+
+// Env is all that a connector is handed beside its settings.
+type Env struct {
+	Address Address
+	Site    Site
+	// Log is the application log. Names and other outside text go in values, not in the message.
+	Log hclog.Logger
+	// Now is the engine's wall clock. Time-outs and settling use the time package.
+	Now     func() time.Time
+	State   State
+	Acks    Acks
+	Trouble Trouble
+	Commons *Commons
+}
+
+// Site is the settings at the top of a flow file that connectors depend on.
+type Site struct {
+	// Data is the engine's own folder.
+	Data string
+	// PublicURL is how partners reach the listener, and ConsoleURL how operators reach the console.
+	// Neither ends in a slash.
+	PublicURL  string
+	ConsoleURL string
+	Timezone   *time.Location
+	// SMTP is nil if the flow file has no mail server.
+	SMTP *SMTP
+}
+
+// State is a connector's own small, durable memory.
+type State interface {
+	// Get returns nil for a key that was never put.
+	Get(ctx context.Context, key string) ([]byte, error)
+	// Put returns once the value is synced. A nil value removes the key.
+	Put(ctx context.Context, key string, value []byte) error
+}
+
+// Trouble takes what belongs to no job to the application log and the global alert sink. A kind is
+// a short fixed name, such as "cleanup". The calls do not block.
+type Trouble interface {
+	// Raise opens a condition. Raising it again while it is open costs nothing and alerts nobody.
+	Raise(kind string, f *Failure)
+	// Clear ends the condition, if it is open.
+	Clear(kind string)
+	// Report records a single incident, such as a refused inbound message. Alerts group them by kind.
+	Report(kind, name string, f *Failure)
+}
+
+// Commons holds what the connectors of one engine share across flows and reloads, such as a pool of
+// connections per host and user. The zero value is ready for use.
+type Commons struct {
+	mu     sync.Mutex
+	values map[any]any
+}
+
+// Shared returns the value under key, making it on first use. Keys are of an unexported type, as
+// for contexts. A value that is an io.Closer is closed when the engine stops.
+func Shared[K comparable, V any](c *Commons, key K, create func() V) V {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if v, ok := c.values[key]; ok {
+		return v.(V)
+	}
+	if c.values == nil {
+		c.values = map[any]any{}
+	}
+	v := create()
+	c.values[key] = v
+	return v
+}
+
+// Close closes and drops the shared values.
+func (c *Commons) Close() error {
+	c.mu.Lock()
+	values := c.values
+	c.values = nil
+	c.mu.Unlock()
+	var errs []error
+	for _, v := range values {
+		if closer, ok := v.(io.Closer); ok {
+			errs = append(errs, closer.Close())
+		}
+	}
+	return errors.Join(errs...)
+}

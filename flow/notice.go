@@ -1,0 +1,46 @@
+package flow
+
+import "time"
+
+// NoticeType says what the global alert sink is being told.
+type NoticeType string
+
+// The notice types.
+const (
+	NoticeThrown   NoticeType = "thrown"   // a step threw; after a manual retry it may throw again
+	NoticeMended   NoticeType = "mended"   // a step that had thrown is delivered, canceled or superseded
+	NoticeRaised   NoticeType = "raised"   // a condition opened
+	NoticeCleared  NoticeType = "cleared"  // it ended
+	NoticeReported NoticeType = "reported" // something happened once, such as a refused inbound message
+)
+
+// The kinds of condition that the engine raises. Connectors add their own.
+const (
+	ConditionSlow        = "slow"        // steps are unfinished past warn_after
+	ConditionParked      = "parked"      // steps wait at a connector that is gone
+	ConditionDisk        = "disk"        // the data folder's disk is filling
+	ConditionCertificate = "certificate" // a certificate ends within 30 days
+	ConditionReload      = "reload"      // the flow file did not load
+	ConditionListen      = "listen"      // a source cannot serve its port
+	ConditionTend        = "tend"        // a source cannot keep its error folder
+)
+
+// A Notice is a pending alert. It is stored in the transaction that gave rise to it.
+type Notice struct {
+	// Seq is the store's order.
+	Seq  int64      `cbor:"-"`
+	At   time.Time  `cbor:"1,keyasint"`
+	Type NoticeType `cbor:"2,keyasint"`
+	// Connector is "" for trouble of the whole engine.
+	Connector Address `cbor:"3,keyasint,omitempty"`
+	// Kind names the condition or report. It is "" for a step.
+	Kind    string  `cbor:"4,keyasint,omitempty"`
+	Failure Failure `cbor:"5,keyasint"`
+
+	Name     string    `cbor:"6,keyasint,omitempty"`
+	Job      string    `cbor:"7,keyasint,omitempty"`
+	Step     string    `cbor:"8,keyasint,omitempty"`
+	Via      Via       `cbor:"9,keyasint,omitempty"`
+	State    StepState `cbor:"10,keyasint,omitempty"`
+	Attempts int       `cbor:"11,keyasint,omitempty"`
+}

@@ -1,0 +1,70 @@
+// Package rules is the life of a step: its state machine and timetables, as pure functions of a
+// step, an input, a rule and the time.
+package rules
+
+import (
+	"time"
+
+	"github.com/waybill-flow/waybill/flow"
+)
+
+// A Rule is what a connector's settings say about its steps, with every default filled in.
+type Rule struct {
+	Next     []flow.Address
+	OnError  []flow.Address
+	Fallback flow.Address
+	Retry    Retry
+	Resend   Resend
+	Deadline Deadline
+	Repeat   flow.Repeat
+	// Alerts says that throws reach the global sink.
+	Alerts bool
+}
+
+// Retry says when a failed attempt is followed by another.
+type Retry struct {
+	// MaxAttempts counts the first. Zero or less means for ever.
+	MaxAttempts int
+	// Delays are the waits after the first, second, … failure; `interval` is a list of one. Each wait
+	// beyond the list is Backoff times the one before.
+	Delays  []time.Duration
+	Backoff float64
+	// Jitter spreads a wait by this fraction either way.
+	Jitter float64
+	// MaxInterval caps a wait, jitter included. Zero means no cap.
+	MaxInterval time.Duration
+	Classes     []flow.Class
+	ExtendedFor time.Duration
+	// FailOnUnknown throws in place of repeating an attempt that may have delivered.
+	FailOnUnknown bool
+}
+
+// Resend says how long to wait for an ack, and how often.
+type Resend struct {
+	Interval time.Duration
+	// MaxAttempts counts the first send. Zero or less means for ever.
+	MaxAttempts int
+}
+
+// A Deadline is a duration from arrival, or the first time after arrival that the clocks in Zone
+// show Hour and Minute. The zero value is none.
+type Deadline struct {
+	After        time.Duration
+	Hour, Minute int
+	Zone         *time.Location
+}
+
+// For returns the deadline of a job received at the given time, or the zero time.
+func (d Deadline) For(received time.Time) time.Time {
+	if d.After > 0 {
+		return received.Add(d.After)
+	}
+	if d.Zone == nil {
+		return time.Time{}
+	}
+	year, month, day := received.In(d.Zone).Date()
+	if today := time.Date(year, month, day, d.Hour, d.Minute, 0, 0, d.Zone); today.After(received) {
+		return today
+	}
+	return time.Date(year, month, day+1, d.Hour, d.Minute, 0, 0, d.Zone)
+}

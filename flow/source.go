@@ -1,0 +1,144 @@
+package flow
+
+import (
+	"context"
+	"errors"
+	"io"
+	"iter"
+	"net/http"
+	"time"
+)
+
+// A Poller is a source that looks for files when the engine says so.
+type Poller interface {
+	// Poll makes one pass, and never runs twice at once. It returns an error only if it could not
+	// list: the engine applies the retry rule to that and throws once per outage.
+	Poll(ctx context.Context, in Intake) error
+	// Fetch tries once more to read a file that Poll handed to Intake.Defer, and passes it to keep,
+	// which returns when it has read the body. The next Poll finds the key taken and cleans up.
+	Fetch(ctx context.Context, key string, keep func(File) error) error
+}
+
+// A Listener is a source that serves a port of its own.
+type Listener interface {
+	// Listen serves until ctx ends. If it fails before then, the engine alerts and calls it again.
+	Listen(ctx context.Context, in Intake) error
+}
+
+// A Receiver is a source that partners reach on the shared HTTP listener.
+type Receiver interface {
+	// Receive returns the source's routes. It is called whenever the engine builds its router.
+	Receive(in Intake) []Route
+}
+
+// A Route claims requests on the partners' listener.
+type Route struct {
+	// Path matches exactly, or as a prefix if it ends in "/*". "/*" alone matches every request.
+	Path string
+	// Match narrows the route. Routes with a Match are tried before those without; in each group
+	// exact paths go before prefixes, and the first that fits wins.
+	Match   func(*http.Request) bool
+	Handler http.Handler
+}
+
+// A Watcher is a Poller that can tell when a pass is worthwhile.
+type Watcher interface {
+	// Watch calls wake on each hint until ctx ends. Polls go on whether or not it works.
+	Watch(ctx context.Context, wake func())
+}
+
+// Intake is a source's way into the engine. It is safe for concurrent use, and concurrent calls
+// share their syncs.
+type Intake interface {
+	// Accept returns once payload and job are synced. Only then may the source let go of the file.
+	Accept(ctx context.Context, a Arrival) (Accepted, error)
+	// Stage stores content that is not yet known to be acceptable.
+	Stage(ctx context.Context, body io.Reader) (Staged, error)
+	// Defer makes a job of a file that is there but could not be read, with cause as its first
+	// attempt. The engine then calls Poller.Fetch under the retry rule.
+	Defer(ctx context.Context, key, name string, cause error) error
+	// Keys lists the source's lasting keys.
+	Keys(ctx context.Context) iter.Seq2[Known, error]
+	// Lookup returns what is known of some keys, leaving out the unknown ones.
+	Lookup(ctx context.Context, keys ...string) ([]Known, error)
+	// Forget drops lasting keys, so that the same key makes a new job.
+	Forget(ctx context.Context, keys ...string) error
+	// Again asks for the next pass no later than after d, as when a file has yet to settle.
+	Again(d time.Duration)
+}
+
+// ErrUnavailable is in the chain of any error that means the engine cannot keep a file just now, as
+// on a full disk or while stopping. It is no fault of the file or the partner.
+var ErrUnavailable = errors.New("not accepting files")
+
+// Staged is a payload that belongs to no job yet.
+type Staged interface {
+	Payload
+	// Discard removes the payload unless a job has taken it. Always call it.
+	Discard()
+}
+
+// An Arrival is one delivery to a source. It makes one job.
+type Arrival struct {
+	// Files is nearly always one file. Each goes down the blue path; the first names the job.
+	Files []File
+	// Key identifies the arrival at this source: a second one with the same key makes no job.
+	Key string
+	// Lasting keeps the key until Intake.Forget. Other keys go when retention removes the job.
+	Lasting bool
+	// Ref is the partner's own ID for the arrival, which `jobs --ref` finds.
+	Ref string
+	// Answer is stored with the key and handed back for a duplicate.
+	Answer []byte
+	// Reply becomes a step at the source itself, which must also be a Target. It follows the
+	// source's retry rule and red path, and feeds no blue path.
+	Reply *File
+	// Supersedes is a job of this source whose failed steps the new job takes the place of.
+	Supersedes string
+}
+
+// Accepted is the answer to an arrival.
+type Accepted struct {
+	Known
+	// Duplicate says that the key was known, so Known describes the first arrival. Of a duplicate
+	// only the Reply is kept, as a further step of the first job.
+	Duplicate bool
+}
+
+// Known is what the engine remembers of an arrival.
+type Known struct {
+	Key    string
+	Job    string
+	SHA256 [32]byte // of the first file
+	Answer []byte
+	// Deferred says that the file has not been fetched, so the source must leave it where it is.
+	Deferred bool
+}
+
+// A Tender is a source that looks after its failed jobs, as an error folder does.
+type Tender interface {
+	// Tend is called at the start, after a job of this source turns or stops being failed, and at
+	// the time it last returned, unless that is zero. It never runs twice at once.
+	Tend(ctx context.Context, jobs Jobs, in Intake) (next time.Time, err error)
+}
+
+// Jobs is a source's view of its own jobs.
+type Jobs interface {
+	// Failed lists the jobs whose status is failed, oldest first.
+	Failed(ctx context.Context) iter.Seq2[FailedJob, error]
+	// Status returns ErrNotFound for a job that retention has removed.
+	Status(ctx context.Context, job string) (Status, error)
+	// Retry starts the job's failed steps again.
+	Retry(ctx context.Context, job string) error
+}
+
+// A FailedJob is a job with its original file and the first hundred of its throws.
+type FailedJob struct {
+	Job
+	// Original is nil if there never was a file: a failed listing or fetch.
+	Original Payload
+	Throws   []Throw
+}
+
+// ErrNotFound means that no job, step or connector has the given ID or name.
+var ErrNotFound = errors.New("not found")
