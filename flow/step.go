@@ -71,12 +71,14 @@ type Step struct {
 
 	Cycle      Cycle  `json:"-" cbor:"13,keyasint"`
 	Checkpoint []byte `json:"-" cbor:"14,keyasint,omitempty"`
-	// Claim counts starts. Only the attempt that holds the latest claim may end the step.
-	Claim int `json:"-" cbor:"15,keyasint,omitempty"`
+	// Running is the attempt in progress. Only it may end the step.
+	Running *Attempt `json:"-" cbor:"15,keyasint,omitempty"`
 	// Thrown says that an alert is open for the step.
 	Thrown bool `json:"-" cbor:"16,keyasint,omitempty"`
 	// HandedOn says that other steps carry the message on, so this one is no outcome of the job.
 	HandedOn bool `json:"-" cbor:"17,keyasint,omitempty"`
+	// RedSteps are the steps on a red path that follow this one directly.
+	RedSteps []string `json:"-" cbor:"18,keyasint,omitempty"`
 }
 
 // Address returns the step's connector.
@@ -120,6 +122,8 @@ type Cycle struct {
 	Planned time.Time `cbor:"7,keyasint,omitzero"`
 	// Refusal is a negative ack that came before the send returned.
 	Refusal *Failure `cbor:"8,keyasint,omitempty"`
+	// Ending is the state that the step takes, unless the running attempt succeeds.
+	Ending StepState `cbor:"11,keyasint,omitempty"`
 	// Forced lifts the deadline.
 	Forced bool `cbor:"9,keyasint,omitempty"`
 	// Unknown says that some attempt may have delivered. It outlives the cycle.

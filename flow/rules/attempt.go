@@ -1,0 +1,212 @@
+package rules
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"github.com/waybill-flow/waybill/flow"
+)
+
+const (
+	// CrashesToRunAlone is how many crashes in a row make a step run alone on its connector.
+	CrashesToRunAlone = 3
+	// CrashesToThrow is how many make it throw.
+	CrashesToThrow = 10
+)
+
+// A Result is how an attempt came out.
+type Result struct {
+	Receipt flow.Receipt
+	// Failure is nil for success.
+	Failure *flow.Failure
+	// Stopped says that we cut the attempt off, so its failure costs no attempt.
+	Stopped bool
+	// Outdated says that nothing was sent, because a newer step has the same destination.
+	Outdated bool
+	Log      []string
+}
+
+// Start begins an attempt at a waiting step that is due, leaving it Sending. A step with no time or
+// resend left throws instead.
+func (m Machine) Start(s *flow.Step, attemptID string) Changes {
+	c := &s.Cycle
+	switch {
+	case !s.State.Waiting():
+		return Changes{}
+	case m.late(s):
+		return m.Expire(s)
+	case s.State == flow.AwaitingAck:
+		*c = flow.Cycle{Started: c.Started, Forced: c.Forced, Resends: c.Resends + 1, Unknown: true}
+		waited := flow.FormatDuration(m.Resend.Interval)
+		m.log(s, flow.Event{Type: flow.EventAckTimeout, Detail: "no ack within " + waited})
+		if m.Resend.MaxAttempts > 0 && c.Resends >= m.Resend.MaxAttempts {
+			return m.throw(s, flow.Failure{
+				Class: flow.Unacknowledged,
+				Cause: fmt.Sprintf("no ack came after %s, with a wait of %s for each", flow.Plural(c.Resends, "send"), waited),
+				Hint:  "Check that the partner can reach public_url. A late ack still counts.",
+			})
+		}
+		m.log(s, flow.Event{Type: flow.EventResending, Attempt: s.Tries + 1, Detail: fmt.Sprintf("send %d", c.Resends+1)})
+	case c.Rounds > 0 && !m.Now.Before(c.ExtendedUntil):
+		return m.throw(s, *s.Failure)
+	}
+	s.State, s.Due = flow.Sending, time.Time{}
+	s.Running = &flow.Attempt{ID: attemptID, Number: s.Tries + 1, Started: m.Now, Outcome: flow.OutcomeRunning}
+	return Changes{}
+}
+
+// Finish ends the attempt with the given ID. It does nothing if an ack or a recovery has ended it.
+func (m Machine) Finish(s *flow.Step, attemptID string, r Result) Changes {
+	if s.Running == nil || s.Running.ID != attemptID {
+		if s.Receipt != nil && s.Receipt.Ref == "" {
+			s.Receipt.Ref = r.Receipt.Ref
+		}
+		return Changes{}
+	}
+	c, f := &s.Cycle, r.Failure
+	refusal := c.Refusal
+	c.Crashes, c.Refusal = 0, nil
+	s.Running.Log = r.Log
+	if refusal == nil {
+		keepReceipt(s, r.Receipt)
+	} else if !r.Outdated {
+		// The partner has spoken of this send, whatever became of its answer.
+		f, r.Stopped = refusal, false
+	}
+
+	switch {
+	case r.Outdated:
+		s.Running = nil
+		m.log(s, flow.Event{Type: flow.EventSuperseded, Detail: "a newer file has the same destination"})
+		return m.end(s, flow.Superseded)
+	case f == nil:
+		m.sent(s, r.Receipt.Summary)
+		if !r.Receipt.AwaitAck {
+			return m.succeed(s)
+		}
+		if c.Ending != "" {
+			c.Unknown = true
+			return m.end(s, c.Ending)
+		}
+		s.State, s.Due, s.Failure, c.Planned = flow.AwaitingAck, m.Now.Add(m.Resend.Interval), nil, time.Time{}
+		return Changes{}
+	case r.Stopped:
+		return m.interrupt(s, "the attempt was stopped", f.Unknown)
+	}
+
+	c.Unknown = c.Unknown || f.Unknown
+	if m.extra(s) && f.Outage != flow.NoOutage && !f.Unknown {
+		s.Running = nil // it reached nobody, and would only swell the history
+	} else {
+		m.record(s, outcomeOf(f.Unknown, flow.OutcomeFailed), f)
+		m.log(s, flow.Event{Type: flow.EventSendFailure, Detail: fmt.Sprintf("%s (%s)", f.Cause, f.Class)})
+	}
+	if c.Ending != "" {
+		return m.end(s, c.Ending)
+	}
+	return m.fail(s, *f)
+}
+
+// Recover deals with a step whose attempt was cut off by a crash.
+func (m Machine) Recover(s *flow.Step) Changes {
+	if s.Running == nil {
+		return Changes{}
+	}
+	s.Cycle.Crashes, s.Cycle.Refusal = s.Cycle.Crashes+1, nil
+	return m.interrupt(s, "Waybill ended during the attempt", !m.repeatIsSafe(s) || s.Checkpoint != nil)
+}
+
+func (m Machine) interrupt(s *flow.Step, cause string, unknown bool) Changes {
+	c := &s.Cycle
+	c.Unknown = c.Unknown || unknown
+	f := flow.Failure{Class: flow.Temporary, Cause: cause}
+	m.record(s, outcomeOf(unknown, flow.OutcomeInterrupted), &f)
+	m.log(s, flow.Event{Type: flow.EventInterrupted, Detail: cause})
+	switch {
+	case c.Ending != "":
+		return m.end(s, c.Ending)
+	case m.mustNotRepeat(s, unknown):
+		return m.throw(s, f)
+	case c.Crashes >= CrashesToThrow:
+		f.Cause = fmt.Sprintf("Waybill ended during %d attempts in a row", c.Crashes)
+		f.Hint = "This file may be what ends it: look in the system log for a crash or a lack of memory."
+		return m.throw(s, f)
+	}
+	s.State, s.Due = flow.Queued, m.Now
+	return Changes{}
+}
+
+// Hasten calls a step that waits out an outage forward for an extra try, which costs no attempt and
+// moves no timetable.
+func (m Machine) Hasten(s *flow.Step) Changes {
+	if s.State == flow.Retrying && s.Failure.Outage != flow.NoOutage && s.Due.After(m.Now) {
+		s.Cycle.Planned, s.Due = s.Due, m.Now
+	}
+	return Changes{}
+}
+
+// Ack applies a positive ack, or with a refusal a negative one.
+func (m Machine) Ack(s *flow.Step, r flow.Receipt, refusal *flow.Failure) Changes {
+	if refusal == nil {
+		if s.State == flow.Succeeded {
+			m.log(s, flow.Event{Type: flow.EventAckReceived, Detail: "repeated"})
+			return Changes{}
+		}
+		if s.Running != nil {
+			m.sent(s, "")
+		}
+		keepReceipt(s, r)
+		m.log(s, flow.Event{Type: flow.EventAckReceived, Detail: r.Summary})
+		return m.succeed(s)
+	}
+
+	m.log(s, flow.Event{Type: flow.EventAckRefused, Detail: refusal.Cause})
+	switch {
+	case s.State == flow.Sending && s.Cycle.Refusal == nil:
+		keepReceipt(s, r)
+		s.Cycle.Refusal = refusal
+	case s.State == flow.AwaitingAck:
+		keepReceipt(s, r)
+		last := &s.Attempts[len(s.Attempts)-1]
+		last.Outcome, last.Class, last.Error, last.Hint = flow.OutcomeFailed, refusal.Class, refusal.Cause, refusal.Hint
+		m.log(s, flow.Event{Type: flow.EventSendFailure, Detail: fmt.Sprintf("%s (%s)", refusal.Cause, refusal.Class)})
+		return m.fail(s, *refusal)
+	}
+	return Changes{}
+}
+
+func (m Machine) sent(s *flow.Step, summary string) {
+	m.record(s, flow.OutcomeSucceeded, nil)
+	m.log(s, flow.Event{Type: flow.EventSendSuccess, Detail: summary})
+}
+
+// record moves the running attempt into the history.
+func (m Machine) record(s *flow.Step, outcome flow.Outcome, f *flow.Failure) {
+	a := *s.Running
+	a.Ended, a.Outcome = m.Now, outcome
+	if f != nil {
+		a.Class, a.Error, a.Hint = f.Class, f.Cause, f.Hint
+	}
+	s.Attempts, s.Running = append(s.Attempts, a), nil
+	s.Tries, s.Retries = a.Number, a.Number-1
+}
+
+func outcomeOf(unknown bool, otherwise flow.Outcome) flow.Outcome {
+	if unknown {
+		return flow.OutcomeUnknown
+	}
+	return otherwise
+}
+
+// keepReceipt replaces the receipt with a newer one that says anything, keeping the partner's ID.
+func keepReceipt(s *flow.Step, r flow.Receipt) {
+	if r.Summary == "" && r.Ref == "" && r.Evidence == nil {
+		return
+	}
+	if s.Receipt != nil {
+		r.Ref = cmp.Or(r.Ref, s.Receipt.Ref)
+	}
+	r.AwaitAck, r.Output = false, nil
+	s.Receipt = &r
+}

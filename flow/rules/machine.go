@@ -1,0 +1,176 @@
+package rules
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/waybill-flow/waybill/flow"
+)
+
+// A Machine applies a rule at one moment. Its methods change a step and return what else must change
+// in the same transaction.
+type Machine struct {
+	*Rule
+	Now time.Time
+}
+
+// At returns the machine for a moment.
+func (r *Rule) At(now time.Time) Machine { return Machine{r, now} }
+
+// Changes is what a transition does beyond its own step.
+type Changes struct {
+	// Queue gets a new step each, which come by Via.
+	Queue []flow.Address
+	Via   flow.Via
+	// Notice goes to the global sink, unless it is "".
+	Notice flow.NoticeType
+	// DropRed supersedes the step's red steps that have not succeeded.
+	DropRed bool
+}
+
+// Supersede ends a step because another has taken its place. A running attempt may still succeed.
+func (m Machine) Supersede(s *flow.Step, why string) Changes {
+	if !s.State.Unfinished() && s.State != flow.Failed {
+		return Changes{}
+	}
+	m.log(s, flow.Event{Type: flow.EventSuperseded, Detail: why})
+	return m.endOrMark(s, flow.Superseded)
+}
+
+// Expire throws a waiting step whose deadline has passed.
+func (m Machine) Expire(s *flow.Step) Changes {
+	if !s.State.Waiting() || !m.late(s) {
+		return Changes{}
+	}
+	cause := "the deadline passed at " + m.Deadline.For(s.Received).Format(time.RFC3339)
+	if s.Failure != nil {
+		cause += "; the last failure was: " + s.Failure.Cause
+	}
+	s.Cycle.Unknown = s.Cycle.Unknown || s.State == flow.AwaitingAck
+	return m.throw(s, flow.Failure{Class: flow.Expired, Cause: cause, Hint: "To send it late, retry with --force."})
+}
+
+func (m Machine) late(s *flow.Step) bool {
+	deadline := m.Deadline.For(s.Received)
+	return !deadline.IsZero() && !s.Cycle.Forced && !m.Now.Before(deadline)
+}
+
+// Reject throws a step that needs no attempt to fail, such as an item that could not be read.
+func (m Machine) Reject(s *flow.Step, f flow.Failure) Changes { return m.throw(s, f) }
+
+func (m Machine) succeed(s *flow.Step) Changes {
+	feeds := s.Via != flow.ViaPoll && s.Via != flow.ViaReply && s.State != flow.Canceled && s.State != flow.Superseded
+	changes := m.end(s, flow.Succeeded)
+	s.Failure, changes.DropRed = nil, true
+	if feeds {
+		changes.Queue, changes.Via = m.Next, flow.ViaNext
+	}
+	return changes
+}
+
+// fail counts a failed attempt, and plans the next or throws.
+func (m Machine) fail(s *flow.Step, f flow.Failure) Changes {
+	s.Failure = &f
+	if !slices.Contains(m.Retry.Classes, f.Class) || m.mustNotRepeat(s, f.Unknown) {
+		return m.throw(s, f)
+	}
+	c := &s.Cycle
+	if m.extra(s) {
+		s.State, s.Due, c.Planned = flow.Retrying, c.Planned, time.Time{}
+		return Changes{}
+	}
+	c.Failures, c.Planned = c.Failures+1, time.Time{}
+
+	event := flow.Event{Type: flow.EventRetrying, Attempt: s.Tries + 1}
+	var wait time.Duration
+	switch {
+	case m.Retry.MaxAttempts <= 0 || c.Failures < m.Retry.MaxAttempts:
+		wait = m.Retry.wait(c.Failures, spread(s))
+	case m.Retry.ExtendedFor > 0:
+		if c.Rounds == 0 {
+			c.ExtendedUntil = m.Now.Add(m.Retry.ExtendedFor)
+		}
+		c.Failures, c.Rounds = 0, c.Rounds+1
+		event.Type, wait = flow.EventDelaying, roundWait(c.Rounds)
+	default:
+		return m.throw(s, f)
+	}
+	wait = max(wait, min(f.RetryAfter, MaxRetryAfter))
+	event.Detail = fmt.Sprintf("attempt %d in %s", event.Attempt, flow.FormatDuration(wait))
+	if left := c.ExtendedUntil.Sub(m.Now); c.Rounds > 0 && wait >= left {
+		if left <= 0 {
+			return m.throw(s, f)
+		}
+		wait = left
+		event = flow.Event{Type: flow.EventDelaying, Detail: "no attempt is left; extended_for ends in " + flow.FormatDuration(wait)}
+	}
+	event.WaitSeconds = wait.Seconds()
+	m.log(s, event)
+	if n := len(s.Attempts); n > 0 {
+		s.Attempts[n-1].Log = append(slices.Clip(s.Attempts[n-1].Log), "next: "+event.Detail)
+	}
+	s.State, s.Due = flow.Retrying, m.Now.Add(wait)
+	return Changes{}
+}
+
+// extra says that the step was called forward, and its time on the timetable has not come.
+func (m Machine) extra(s *flow.Step) bool { return m.Now.Before(s.Cycle.Planned) }
+
+func (m Machine) mustNotRepeat(s *flow.Step, unknown bool) bool {
+	return unknown && m.Retry.FailOnUnknown && !m.repeatIsSafe(s)
+}
+
+func (m Machine) repeatIsSafe(s *flow.Step) bool {
+	return m.Repeat == flow.RepeatSafe || s.Via == flow.ViaFetch || s.Via == flow.ViaPoll
+}
+
+func (m Machine) throw(s *flow.Step, f flow.Failure) Changes {
+	f.Unknown = s.Cycle.Unknown
+	if f.Unknown {
+		f.Hint = strings.TrimSpace(f.Hint + " An attempt may have delivered it: ask the partner before you retry.")
+	}
+	s.Failure = &f
+	ownStep := s.Via == flow.ViaFetch || s.Via == flow.ViaPoll || s.Via == flow.ViaReply || s.Via == flow.ViaItem
+	if m.Fallback != "" && f.Class != flow.Rejected && !f.Unknown && !ownStep {
+		m.log(s, flow.Event{Type: flow.EventFallback, Detail: string(m.Fallback) + " takes over"})
+		changes := m.end(s, flow.Superseded)
+		changes.Queue, changes.Via = []flow.Address{m.Fallback}, flow.ViaFallback
+		return changes
+	}
+	s.State, s.Due = flow.Failed, time.Time{}
+	m.log(s, flow.Event{Type: flow.EventFailed, Detail: fmt.Sprintf("%s (%s)", f.Cause, f.Class)})
+	for _, to := range m.OnError {
+		m.log(s, flow.Event{Type: flow.EventErrorPath, Detail: "to " + string(to)})
+	}
+	changes := Changes{Queue: m.OnError, Via: flow.ViaError}
+	if m.Alerts {
+		s.Thrown, changes.Notice = true, flow.NoticeThrown
+	}
+	return changes
+}
+
+// end puts a step in a state that is no failure, which closes its alert.
+func (m Machine) end(s *flow.Step, state flow.StepState) Changes {
+	s.State, s.Due, s.Cycle.Ending = state, time.Time{}, ""
+	if !s.Thrown {
+		return Changes{}
+	}
+	s.Thrown = false
+	return Changes{Notice: flow.NoticeMended}
+}
+
+// endOrMark leaves a step that is being sent to its attempt, since success wins.
+func (m Machine) endOrMark(s *flow.Step, state flow.StepState) Changes {
+	if s.State == flow.Sending {
+		s.Cycle.Ending = state
+		return Changes{}
+	}
+	return m.end(s, state)
+}
+
+func (m Machine) log(s *flow.Step, e flow.Event) {
+	e.At = m.Now
+	s.Events = append(s.Events, e)
+}

@@ -1,0 +1,94 @@
+package rules
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/waybill-flow/waybill/flow"
+)
+
+// An Order is an operator's request.
+type Order struct {
+	By   string
+	Note string
+	// Force lifts a deadline that has passed.
+	Force bool
+}
+
+// CanRetry returns why the step cannot be retried, or nil.
+func (m Machine) CanRetry(s *flow.Step, o Order) error {
+	switch s.State {
+	case flow.Succeeded:
+		return errors.New("it has succeeded; to send it again under a new operation ID, use replay")
+	case flow.Superseded:
+		return errors.New("another step has taken its place; to send it all the same, use replay")
+	}
+	return m.canSend(s, o)
+}
+
+// CanReplay returns why the step cannot be sent again as a new step, or nil.
+func (m Machine) CanReplay(s *flow.Step, o Order) error {
+	switch {
+	case s.State.Unfinished():
+		return fmt.Errorf("it is not finished but %s; use retry", s.State)
+	case s.Via == flow.ViaFetch || s.Via == flow.ViaPoll || s.Via == flow.ViaReply:
+		return errors.New("it is the source's own step; replay a step that follows it")
+	}
+	return m.canSend(s, o)
+}
+
+func (m Machine) canSend(s *flow.Step, o Order) error {
+	switch {
+	case s.Via == flow.ViaItem:
+		return errors.New("the item itself is malformed; mend the file and send it again, or cancel this step")
+	case m.late(s) && !o.Force:
+		return fmt.Errorf("its deadline passed at %s; add --force to send it late", m.Deadline.For(s.Received).Format(time.RFC3339))
+	}
+	return nil
+}
+
+// CanCancel returns why the step cannot be canceled, or nil.
+func CanCancel(s *flow.Step) error {
+	if s.State.Unfinished() || s.State == flow.Failed {
+		return nil
+	}
+	return fmt.Errorf("it is already %s", s.State)
+}
+
+// RetryByHand starts a new cycle. A step that is being sent keeps its attempt.
+func (m Machine) RetryByHand(s *flow.Step, o Order) (Changes, error) {
+	if err := m.CanRetry(s, o); err != nil {
+		return Changes{}, err
+	}
+	old := s.Cycle
+	s.Cycle = flow.Cycle{
+		Started: m.Now, Forced: old.Forced || o.Force, Refusal: old.Refusal,
+		Unknown: old.Unknown || s.State == flow.AwaitingAck,
+	}
+	m.log(s, flow.Event{Type: flow.EventManualRetry, By: o.By, Detail: o.Note})
+	if s.State != flow.Sending {
+		s.State, s.Due = flow.Queued, m.Now
+	}
+	return Changes{}, nil
+}
+
+// Cancel ends a step on purpose: no red path, no alert. A running attempt may still succeed.
+func (m Machine) Cancel(s *flow.Step, o Order) (Changes, error) {
+	if err := CanCancel(s); err != nil {
+		return Changes{}, err
+	}
+	s.Cycle.Unknown = s.Cycle.Unknown || s.State == flow.AwaitingAck
+	m.log(s, flow.Event{Type: flow.EventCanceled, By: o.By, Detail: o.Note})
+	return m.endOrMark(s, flow.Canceled), nil
+}
+
+// Replay queues the message of a finished step at the same connector, as a new step.
+func (m Machine) Replay(s *flow.Step, o Order) (Changes, error) {
+	if err := m.CanReplay(s, o); err != nil {
+		return Changes{}, err
+	}
+	m.log(s, flow.Event{Type: flow.EventReplayed, By: o.By, Detail: o.Note})
+	s.Cycle.Forced = s.Cycle.Forced || o.Force
+	return Changes{Queue: []flow.Address{s.Address()}, Via: flow.ViaReplay}, nil
+}
