@@ -1,0 +1,73 @@
+package flowtest
+
+import (
+	"bytes"
+	"io"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/waybill-flow/waybill/flow"
+)
+
+// address is where the connector under test stands.
+const address flow.Address = "test/connector"
+
+// Env is the engine as a connector sees it. Change its fields before Build. A second Build on the
+// same Env is a reload: the new connector finds the same State and Commons.
+type Env struct {
+	// Dir is the folder of the flow file, to which paths in settings are relative.
+	Dir     string
+	Address flow.Address
+	Site    flow.Site
+	Now     func() time.Time
+	State   *State
+	Acks    *Acks
+	Trouble *Trouble
+	Commons *flow.Commons
+
+	logMu sync.Mutex
+	log   bytes.Buffer
+}
+
+// NewEnv returns an Env whose folders are removed, and whose Commons is closed, when the test ends.
+func NewEnv(t testing.TB) *Env {
+	t.Helper()
+	dir, commons := t.TempDir(), new(flow.Commons)
+	t.Cleanup(func() { commons.Close() })
+	return &Env{
+		Dir: dir, Address: address, Now: time.Now,
+		Site: flow.Site{
+			Data: t.TempDir(), Timezone: time.UTC,
+			PublicURL: "http://127.0.0.1:8480", ConsoleURL: "http://127.0.0.1:8470",
+		},
+		State: new(State), Acks: new(Acks), Trouble: new(Trouble), Commons: commons,
+	}
+}
+
+// Flow returns what a constructor is handed.
+func (e *Env) Flow() flow.Env {
+	return flow.Env{
+		Address: e.Address, Site: e.Site, Now: e.Now,
+		State: e.State, Acks: e.Acks, Trouble: e.Trouble, Commons: e.Commons,
+		Log: hclog.New(&hclog.LoggerOptions{Level: hclog.Trace, Output: &e.log, Mutex: &e.logMu}),
+	}
+}
+
+// Logged returns the application log so far.
+func (e *Env) Logged() string {
+	e.logMu.Lock()
+	defer e.logMu.Unlock()
+	return e.log.String()
+}
+
+// New builds a connector from decoded settings, and closes it when the test ends.
+func (e *Env) New(t testing.TB, typ flow.Type, settings flow.Settings) flow.Connector {
+	connector := typ.New(settings, e.Flow())
+	if closer, ok := connector.(io.Closer); ok {
+		t.Cleanup(func() { closer.Close() })
+	}
+	return connector
+}
