@@ -1,0 +1,327 @@
+package notify
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/textproto"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+	"unicode"
+
+	"github.com/emersion/go-message/mail"
+	"github.com/emersion/go-smtp"
+	"golang.org/x/oauth2"
+
+	"github.com/waybill-flow/waybill/flow"
+)
+
+// A Client sends mail through one server, on a new connection for each mail. It is safe for
+// concurrent use.
+type Client struct {
+	// IdleTimeout is the longest that the server may stay silent. Zero leaves that to the context.
+	IdleTimeout time.Duration
+
+	server flow.SMTP
+
+	mu    sync.Mutex
+	token *oauth2.Token
+}
+
+// NewClient does no I/O.
+func NewClient(server flow.SMTP) *Client { return &Client{server: server} }
+
+// Progress is what the tries at one mail have settled. It is stored between them, so that nobody
+// gets the mail twice.
+type Progress struct {
+	Delivered []string `json:"delivered,omitempty"`
+	// Refused is the recipients that the server refused for good while it took the mail for others.
+	Refused []Refusal `json:"refused,omitempty"`
+	// Reply is the server's word on taking the mail, which often names its queue ID.
+	Reply string `json:"reply,omitempty"`
+}
+
+// A Refusal is the server's answer to one recipient.
+type Refusal struct {
+	Address string `json:"address"`
+	Cause   string `json:"cause"`
+}
+
+func (p *Progress) pending(m Mail) []string {
+	return slices.DeleteFunc(m.Recipients(), func(address string) bool {
+		return slices.Contains(p.Delivered, address) ||
+			slices.ContainsFunc(p.Refused, func(r Refusal) bool { return r.Address == address })
+	})
+}
+
+// Send makes one try at the recipients that p has not settled, and updates p even if it fails. It
+// returns nil once somebody has the mail and nobody is left to try, and otherwise a *flow.Failure.
+func (c *Client) Send(ctx context.Context, m Mail, p *Progress) error {
+	if len(p.Delivered) > 0 && len(p.pending(m)) == 0 {
+		return nil
+	}
+	s := &session{Client: c, ctx: ctx}
+	defer s.close()
+	if f := s.open(); f != nil {
+		return f
+	}
+	if f := s.send(m, p); f != nil {
+		return f
+	}
+	return nil
+}
+
+// Diagnose connects and logs in without sending.
+func (c *Client) Diagnose(ctx context.Context) []flow.Stage {
+	s := &session{Client: c, ctx: ctx}
+	defer s.close()
+	_ = s.open() // the last stage holds the failure
+	return s.stages
+}
+
+// A session is one connection.
+type session struct {
+	*Client
+	ctx    context.Context
+	wire   *wire
+	conn   net.Conn // wire, or TLS over it
+	smtp   *smtp.Client
+	stages []flow.Stage
+	// secrets are what the login sent, which a server may quote back.
+	secrets []string
+	// ready says that the server is waiting for a command.
+	ready bool
+}
+
+func (s *session) open() *flow.Failure {
+	type stage struct {
+		name string
+		run  func() (detail string, f *flow.Failure)
+	}
+	stages := []stage{{"connection", s.dial}}
+	switch s.server.TLS {
+	case flow.SMTPNoTLS:
+		stages = append(stages, stage{"greeting", s.greetInTheClear})
+	case flow.SMTPImplicit:
+		stages = append(stages, stage{"TLS", s.handshake}, stage{"greeting", s.greet})
+	default:
+		stages = append(stages, stage{"greeting", s.greetInTheClear}, stage{"TLS", s.startTLS})
+	}
+	if s.server.Username != "" || s.server.OAuth != nil {
+		stages = append(stages, stage{"login", s.login})
+	}
+	for _, stage := range stages {
+		detail, f := stage.run()
+		s.stages = append(s.stages, flow.Stage{Name: stage.name, Detail: detail, Failure: f})
+		if f != nil {
+			return f
+		}
+	}
+	s.ready = true
+	return nil
+}
+
+func (s *session) close() {
+	if s.wire == nil {
+		return
+	}
+	if s.ready {
+		// Whatever becomes of QUIT, the verdict on the mail stands.
+		s.wire.idle = 2 * time.Second
+		_ = s.smtp.Quit()
+	}
+	s.wire.Close()
+}
+
+func (s *session) dial() (string, *flow.Failure) {
+	var err error
+	if s.wire, err = dialWire(s.ctx, s.server.Addr(), s.IdleTimeout); err != nil {
+		return "", s.unreachable("cannot connect to", err).WithHint("Check smtp.host and smtp.port, and that the mail server is up.")
+	}
+	s.conn = s.wire
+	return s.server.Addr(), nil
+}
+
+func (s *session) greet() (string, *flow.Failure) {
+	s.smtp = smtp.NewClient(s.conn)
+	name := s.helloName()
+	if err := s.smtp.Hello(name); err != nil {
+		f := s.unreachable("no welcome from", err)
+		if code(err) >= 500 {
+			f.Class = flow.Denied
+			f.Hint = fmt.Sprintf("Waybill greets as %s. Set smtp.hello to a name that the server accepts, or have this machine allowed there.", name)
+		}
+		return "", f
+	}
+	return "as " + name, nil
+}
+
+// tlsSuspicion is how long a server may withhold its greeting before we ask whether it speaks TLS.
+const tlsSuspicion = 2 * time.Second
+
+// greetInTheClear tells a slow server, which is waited for, from one that is itself waiting for a
+// TLS handshake, by offering one on a second connection.
+func (s *session) greetInTheClear() (string, *flow.Failure) {
+	ctx, cancel := context.WithCancel(s.ctx)
+	var probe sync.WaitGroup
+	var wantsTLS bool
+	probe.Go(func() {
+		select {
+		case <-ctx.Done():
+		case <-time.After(tlsSuspicion):
+			if wantsTLS = !s.wire.heard.Load() && speaksTLS(ctx, s.server); wantsTLS {
+				s.wire.Close()
+			}
+		}
+	})
+	detail, f := s.greet()
+	cancel()
+	probe.Wait()
+	if wantsTLS {
+		return "", flow.Fail(flow.Unreachable, "the mail server %s expects TLS from the first byte", s.server.Addr()).
+			WithHint("Set smtp.tls to implicit, or use the server's STARTTLS port, usually 587.")
+	}
+	return detail, f
+}
+
+func speaksTLS(ctx context.Context, server flow.SMTP) bool {
+	dialer := tls.Dialer{Config: &tls.Config{ServerName: server.Host}}
+	conn, err := dialer.DialContext(ctx, "tcp", server.Addr())
+	if err == nil {
+		conn.Close()
+	}
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	return err == nil || untrusted
+}
+
+// helloName avoids "localhost", which relays drop.
+func (s *session) helloName() string {
+	if s.server.Hello != "" {
+		return s.server.Hello
+	}
+	if name, _ := os.Hostname(); name != "" && !strings.HasPrefix(name, "localhost") && !hasUnicode(name) {
+		return name
+	}
+	ip := s.wire.LocalAddr().(*net.TCPAddr).IP
+	if ip.To4() == nil {
+		return "[IPv6:" + ip.String() + "]"
+	}
+	return "[" + ip.String() + "]"
+}
+
+// startTLS sends the command itself, because go-smtp's helpers greet as localhost first.
+func (s *session) startTLS() (string, *flow.Failure) {
+	if offered, _ := s.smtp.Extension("STARTTLS"); !offered {
+		return "", flow.Fail(flow.Unreachable, "the mail server %s does not offer STARTTLS", s.server.Addr()).
+			WithHint("Use a port that does, usually 587. For a trusted relay without encryption, set smtp.tls to none.")
+	}
+	text := textproto.NewConn(s.conn)
+	err := text.PrintfLine("STARTTLS")
+	if err == nil {
+		_, _, err = text.ReadResponse(220)
+	}
+	if err != nil {
+		return "", s.unreachable("STARTTLS failed at", err)
+	}
+	detail, f := s.handshake()
+	if f != nil {
+		return "", f
+	}
+	// A new client expects a greeting, which the server does not repeat.
+	s.conn = prefixed{s.conn, io.MultiReader(strings.NewReader("220 ready\r\n"), s.conn)}
+	_, f = s.greet()
+	return detail, f
+}
+
+func (s *session) handshake() (string, *flow.Failure) {
+	roots, err := s.server.Roots()
+	if err != nil {
+		return "", flow.Fail(flow.Denied, "cannot use smtp.ca: %w", err).During(flow.ConnectOutage)
+	}
+	conn := tls.Client(s.conn, &tls.Config{ServerName: s.server.Host, RootCAs: roots})
+	if err := conn.HandshakeContext(s.ctx); err != nil {
+		return "", s.tlsFailure(err)
+	}
+	s.conn = conn
+	return tls.VersionName(conn.ConnectionState().Version), nil
+}
+
+func (s *session) sender() *mail.Address {
+	from, err := mail.ParseAddress(s.server.From)
+	if err != nil {
+		return &mail.Address{Address: s.server.From} // the server will say what it thinks of it
+	}
+	return from
+}
+
+func (s *session) send(m Mail, p *Progress) *flow.Failure {
+	from, pending := s.sender(), p.pending(m)
+	international, _ := s.smtp.Extension("SMTPUTF8")
+	international = international && hasUnicode(from.Address+strings.Join(m.Recipients(), ""))
+	if err := s.smtp.Mail(envelopeAddress(from), &smtp.MailOptions{UTF8: international}); err != nil {
+		return s.senderFailure(err)
+	}
+
+	var accepted []string
+	var refused []Refusal
+	var postponed *flow.Failure
+	for _, address := range pending {
+		err := s.smtp.Rcpt(address, nil)
+		if err == nil {
+			accepted = append(accepted, address)
+			continue
+		}
+		switch f := s.refusal("the recipient "+address, err); {
+		case !s.ready:
+			return f
+		case f.Class == flow.Rejected:
+			refused = append(refused, Refusal{address, f.Cause})
+		default:
+			postponed = f
+		}
+	}
+
+	if len(accepted) > 0 {
+		reply, f := s.data(m, from)
+		if f != nil {
+			return f
+		}
+		p.Delivered, p.Reply = append(p.Delivered, accepted...), reply
+	}
+	// A refusal of everybody may be the server's mistake, such as a relay that does not know us.
+	if len(p.Delivered) > 0 {
+		p.Refused = append(p.Refused, refused...)
+	} else if postponed == nil {
+		return refusedAll(refused)
+	}
+	return postponed
+}
+
+// data leaves the final dot out if the mail cannot be written whole, so that the server drops it.
+func (s *session) data(m Mail, from *mail.Address) (reply string, f *flow.Failure) {
+	w, err := s.smtp.Data()
+	if err != nil {
+		return "", s.refusal("the mail", err)
+	}
+	if err := m.write(w, from); err != nil {
+		s.ready = false
+		return "", flow.AsFailure(fmt.Errorf("cannot write the mail to %s: %w", s.server.Addr(), s.explain(err)))
+	}
+	response, err := w.CloseWithResponse()
+	if err != nil {
+		f := s.refusal("the mail", err)
+		f.Unknown = code(err) == 0
+		return "", f
+	}
+	return response.StatusText, nil
+}
+
+func hasUnicode(text string) bool {
+	return strings.ContainsFunc(text, func(r rune) bool { return r > unicode.MaxASCII })
+}

@@ -1,0 +1,139 @@
+package notify
+
+import (
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/waybill-flow/waybill/flow"
+)
+
+const (
+	summaryHeader = "Waybill-Summary" // marks the report of a job that finished with errors
+	maxReport     = 32 << 10          // bytes of a report that a mail quotes
+)
+
+// letter is the default account of a message, with the connector's own subject and body in place.
+func (c *connector) letter(m flow.Message) (l Letter, err error) {
+	switch {
+	case m.Report && m.Header[summaryHeader] != "":
+		l, err = jobLetter(m)
+	case m.Report && m.Error != nil:
+		l = sourceLetter(m)
+	case m.Error != nil:
+		l = throwLetter(m)
+	default:
+		l = c.passedLetter(m)
+	}
+	if err != nil {
+		return l, err
+	}
+	l.Link, l.Footer = Link(c.env.Site, "/jobs/"+m.Job), c.footer()
+
+	if !c.Body.IsZero() {
+		l = Letter{Subject: l.Subject}
+		if l.Body, err = c.Body.Render(m); err != nil {
+			return l, err
+		}
+		l.Body = strings.ToValidUTF8(strings.ReplaceAll(l.Body, "\r\n", "\n"), "\uFFFD")
+	}
+	if c.Attach && !c.attaches(m) {
+		l.Add(c.leftOut(m))
+	}
+	if !c.Subject.IsZero() {
+		l.Subject, err = c.Subject.Render(m)
+		l.Subject = strings.TrimSpace(l.Subject)
+	}
+	return l, err
+}
+
+func (c *connector) footer() string {
+	return fmt.Sprintf("Sent by Waybill's connector %s.", c.env.Address)
+}
+
+func (c *connector) leftOut(m flow.Message) Fact {
+	return Fact{
+		Label:   "Note",
+		Text:    fmt.Sprintf("%s is not attached: it is %s, and the limit is %s. To get it, run:", title(m), flow.Size(m.Payload.Size()), c.AttachLimit),
+		Command: "waybill export " + m.Job,
+	}
+}
+
+// title names a message to people.
+func title(m flow.Message) string {
+	switch {
+	case m.Item == nil:
+		return Name(m.Name)
+	case m.Item.Key != "":
+		return fmt.Sprintf("%s (item %d, %s)", Name(m.Name), m.Item.Number, Name(m.Item.Key))
+	}
+	return fmt.Sprintf("%s (item %d)", Name(m.Name), m.Item.Number)
+}
+
+func causeFact(t *flow.Throw) Fact {
+	return Fact{Label: "Cause", Text: fmt.Sprintf("%s (%s, %s)", Prose(t.Cause), t.Class, Attempts(1, t.Attempts, t.Attempts))}
+}
+
+func showFact(m flow.Message) Fact { return Fact{Label: "Details", Command: "waybill show " + m.Job} }
+
+func throwLetter(m flow.Message) Letter {
+	t := m.Error
+	l := Letter{
+		Tone:     Failed,
+		Subject:  fmt.Sprintf("[FAILED] %s: %s not delivered", t.Connector, title(m)),
+		Impact:   fmt.Sprintf("%s failed at %s.", title(m), t.Connector),
+		Standing: "It is kept. No more automatic attempts will be made.",
+		Facts:    []Fact{causeFact(t), Fix(t.Class, t.Hint, "waybill retry "+t.Step), showFact(m)},
+	}
+	if t.Unknown {
+		l.Standing += " The partner may have it all the same, so ask before you retry."
+	}
+	return l
+}
+
+func sourceLetter(m flow.Message) Letter {
+	t := m.Error
+	l := Letter{
+		Tone:     Failed,
+		Subject:  fmt.Sprintf("[FAILED] %s: cannot take files", t.Connector),
+		Impact:   fmt.Sprintf("%s cannot take files from its source.", t.Connector),
+		Standing: "What it could not take stays where it is.",
+		Facts:    []Fact{causeFact(t)},
+	}
+	l.Add(Fact{Label: "Fix", Text: Prose(t.Hint)})
+	l.Add(showFact(m))
+	return l
+}
+
+func jobLetter(m flow.Message) (Letter, error) {
+	summary := Line(m.Header[summaryHeader])
+	l := Letter{
+		Tone:     Failed,
+		Subject:  fmt.Sprintf("[FAILED] %s: %s finished with errors (%s)", m.Flow, title(m), summary),
+		Impact:   fmt.Sprintf("%s finished with errors: %s.", title(m), summary),
+		Standing: "What failed is kept. A retry sends only that.",
+	}
+	r, err := m.Payload.Open()
+	if err != nil {
+		return l, err
+	}
+	defer r.Close()
+	report, err := io.ReadAll(io.LimitReader(r, maxReport))
+	if t := m.Error; t != nil {
+		first := causeFact(t)
+		first.Text = fmt.Sprintf("First, at %s: %s", t.Connector, first.Text)
+		l.Facts = []Fact{first, Fix(t.Class, t.Hint, "waybill retry "+m.Job)}
+	}
+	l.Add(Fact{Label: "Report", Text: Prose(string(report))})
+	l.Add(showFact(m))
+	return l, err
+}
+
+func (c *connector) passedLetter(m flow.Message) Letter {
+	return Letter{
+		Subject:  fmt.Sprintf("%s: %s", m.Flow, title(m)),
+		Impact:   fmt.Sprintf("%s has passed through %s.", title(m), m.Flow),
+		Standing: fmt.Sprintf("Its size is %s. It was received at %s.", flow.Size(m.Payload.Size()), Clock(c.env.Site, m.Received, c.env.Now())),
+		Facts:    []Fact{showFact(m)},
+	}
+}

@@ -1,0 +1,169 @@
+package notify
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/waybill-flow/waybill/flow"
+)
+
+const (
+	maxAttachments = 100 // in one mail
+	maxGroups      = 5   // causes that a digest spells out
+)
+
+// A digest is the messages that share one mail.
+type digest struct {
+	indexes    []int
+	deliveries []flow.Delivery
+	letters    []Letter
+	attached   []Attachment
+	size       int64
+}
+
+// SendDigest implements flow.Digester. It takes more than one mail only where the attachments
+// demand it, or where earlier attempts reached some recipients.
+func (c *connector) SendDigest(ctx context.Context, ds []flow.Delivery) []error {
+	errs := make([]error, len(ds))
+	var digests []*digest
+	filling := map[string]*digest{} // by checkpoint
+	for i, d := range ds {
+		letter, err := c.letter(d.Message)
+		if errs[i] = err; err != nil {
+			continue
+		}
+		g, attach := filling[string(d.Checkpoint)], c.attaches(d.Message)
+		if g == nil || attach && (g.size+d.Payload.Size() > int64(c.AttachLimit) || len(g.attached) == maxAttachments) {
+			g = &digest{}
+			filling[string(d.Checkpoint)], digests = g, append(digests, g)
+		}
+		g.indexes, g.deliveries, g.letters = append(g.indexes, i), append(g.deliveries, d), append(g.letters, letter)
+		if attach {
+			g.attached, g.size = append(g.attached, attachPayload(d.Message)), g.size+d.Payload.Size()
+		}
+	}
+
+	var outage error
+	for _, g := range digests {
+		err := outage
+		if err == nil {
+			_, err = c.deliver(ctx, c.digestMail(g), g.deliveries)
+		}
+		if f := flow.AsFailure(err); f != nil && f.Outage != flow.NoOutage {
+			outage = err
+		}
+		for _, i := range g.indexes {
+			errs[i] = err
+		}
+	}
+	return errs
+}
+
+func (c *connector) digestMail(g *digest) Mail {
+	if len(g.deliveries) == 1 {
+		return Mail{ID: g.deliveries[0].Step, Letter: g.letters[0], Attachments: g.attached}
+	}
+	var steps []string
+	var all strings.Builder
+	for i, d := range g.deliveries {
+		steps = append(steps, d.Step)
+		fmt.Fprintf(&all, "=== %s\nSubject: %s\n\n%s\n", title(d.Message), Line(g.letters[i].Subject), g.letters[i].Text())
+	}
+	slices.Sort(steps)
+	sum := sha256.Sum256([]byte(strings.Join(steps, " ")))
+	list := Attachment{Name: "digest.txt", Open: func() (io.ReadCloser, error) { return io.NopCloser(strings.NewReader(all.String())), nil }}
+	return Mail{ID: fmt.Sprintf("digest.%x", sum[:16]), Letter: c.digestLetter(g.deliveries), Attachments: append(g.attached, list)}
+}
+
+// A group is the messages of a digest that failed alike, or that did not fail.
+type group struct {
+	throw       *flow.Throw
+	names       []string
+	count       int
+	least, most int
+}
+
+func groupMessages(ds []flow.Delivery) []*group {
+	var groups []*group
+	for _, d := range ds {
+		i := slices.IndexFunc(groups, func(g *group) bool {
+			return g.throw == d.Error || g.throw != nil && d.Error != nil && g.throw.Connector == d.Error.Connector && g.throw.Class == d.Error.Class
+		})
+		if i < 0 {
+			i, groups = len(groups), append(groups, &group{throw: d.Error})
+		}
+		g := groups[i]
+		if g.count++; g.count <= MaxNames {
+			g.names = append(g.names, title(d.Message))
+		}
+		if t := d.Error; t != nil {
+			if g.count == 1 {
+				g.least = t.Attempts
+			}
+			g.least, g.most = min(g.least, t.Attempts), max(g.most, t.Attempts)
+		}
+	}
+	return groups
+}
+
+func (c *connector) digestLetter(ds []flow.Delivery) Letter {
+	name, files := c.env.Address.Flow(), flow.Plural(len(ds), "more file")
+	l := Letter{
+		Subject:  fmt.Sprintf("%s: %s", name, files),
+		Impact:   fmt.Sprintf("%s have passed through %s.", files, name),
+		Standing: "They came too fast for a mail each. The attached digest.txt has the mail for every one.",
+		Link:     Link(c.env.Site, "/"),
+		Footer:   c.footer(),
+	}
+	groups := groupMessages(ds)
+	failed := 0
+	for i, g := range groups {
+		if g.throw != nil {
+			failed += g.count
+		}
+		if i < maxGroups {
+			l.Facts = append(l.Facts, g.facts(max(MaxNames/len(groups), 1), len(groups) > 1)...)
+		}
+	}
+	if rest := len(groups) - maxGroups; rest > 0 {
+		l.Add(Fact{Label: "Others", Text: fmt.Sprintf("See digest.txt for %s.", flow.Plural(rest, "more cause"))})
+	}
+	if oversize := slices.DeleteFunc(slices.Clone(ds), func(d flow.Delivery) bool { return !c.Attach || c.attaches(d.Message) }); len(oversize) > 0 {
+		l.Add(Fact{Label: "Note", Text: fmt.Sprintf("Not attached, for being over %s: %s.", c.AttachLimit, flow.Plural(len(oversize), "file"))})
+	}
+	if failed == 0 {
+		return l
+	}
+
+	if len(groups) == 1 {
+		name, l.Link = string(groups[0].throw.Connector), Link(c.env.Site, FailedPage(groups[0].throw.Connector))
+	}
+	files = flow.Plural(failed, "more file")
+	l.Tone, l.Subject = Failed, fmt.Sprintf("[FAILED] %s: %s with errors", name, files)
+	l.Impact, l.Standing = fmt.Sprintf("%s failed at %s.", files, name), "All that failed is kept. "+l.Standing
+	if passed := len(ds) - failed; passed > 0 {
+		l.Impact += fmt.Sprintf(" %s passed.", flow.Plural(passed, "file"))
+	}
+	return l
+}
+
+func (g *group) facts(names int, where bool) []Fact {
+	names = min(names, len(g.names))
+	files := Fact{Label: "Files", Names: g.names[:names], More: g.count - names}
+	t := g.throw
+	if t == nil {
+		if where {
+			files.Label = "Passed"
+		}
+		return []Fact{files}
+	}
+	cause := Fact{Label: "Cause", Text: fmt.Sprintf("%s (%s, %s)", Prose(t.Cause), t.Class, Attempts(g.count, g.least, g.most))}
+	if where {
+		cause.Text = fmt.Sprintf("At %s: %s", t.Connector, cause.Text)
+	}
+	return []Fact{cause, Fix(t.Class, t.Hint, RetryAll(t.Connector)), files}
+}

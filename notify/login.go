@@ -1,0 +1,131 @@
+package notify
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"encoding/base64"
+	"errors"
+	"net"
+	"net/http"
+	"time"
+
+	"golang.org/x/oauth2"
+	"golang.org/x/oauth2/clientcredentials"
+
+	"github.com/waybill-flow/waybill/flow"
+)
+
+// A mechanism is a SASL client that says its lines in order, whatever the server's prompts are.
+type mechanism struct {
+	name    string
+	initial []byte
+	answers [][]byte
+}
+
+func (m *mechanism) Start() (string, []byte, error) { return m.name, m.initial, nil }
+
+func (m *mechanism) Next([]byte) ([]byte, error) {
+	if len(m.answers) == 0 {
+		return nil, errors.New("the server asked for more than a name and a password")
+	}
+	answer := m.answers[0]
+	m.answers = m.answers[1:]
+	return answer, nil
+}
+
+func (s *session) login() (string, *flow.Failure) {
+	if s.server.TLS == flow.SMTPNoTLS && !s.wire.RemoteAddr().(*net.TCPAddr).IP.IsLoopback() {
+		return "", flow.Fail(flow.Denied, "will not log in to %s without encryption", s.server.Addr()).
+			WithHint("Set smtp.tls to starttls or implicit.").During(flow.LoginOutage)
+	}
+	user := cmp.Or(s.server.Username, s.sender().Address)
+	m, f := s.chooseMechanism(user)
+	if f != nil {
+		return "", f.During(flow.LoginOutage)
+	}
+	for _, line := range append([][]byte{m.initial}, m.answers...) {
+		s.secrets = append(s.secrets, base64.StdEncoding.EncodeToString(line))
+	}
+	err := s.smtp.Auth(m)
+	if err == nil {
+		return "as " + user + " by " + m.name, nil
+	}
+	f = s.refusal("the login of "+user, err).During(flow.LoginOutage)
+	if code(err) >= 500 {
+		f.Class, f.Hint = flow.Denied, "Check smtp.username and smtp.password."
+		if s.server.OAuth != nil {
+			s.setToken(nil)
+			f.Hint = "Check smtp.oauth.scopes, and that the application may send as this mailbox."
+		}
+	}
+	return "", f
+}
+
+func (s *session) chooseMechanism(user string) (*mechanism, *flow.Failure) {
+	password := s.server.Password.Reveal()
+	s.secrets = append(s.secrets, password)
+	switch {
+	case s.server.OAuth != nil:
+		if !s.smtp.SupportsAuth("XOAUTH2") {
+			break
+		}
+		token, f := s.accessToken()
+		s.secrets = append(s.secrets, token)
+		// A server explains a refusal in a challenge, and gives its verdict after an empty answer.
+		return &mechanism{"XOAUTH2", []byte("user=" + user + "\x01auth=Bearer " + token + "\x01\x01"), [][]byte{{}}}, f
+	case s.smtp.SupportsAuth("PLAIN"):
+		return &mechanism{"PLAIN", []byte("\x00" + user + "\x00" + password), nil}, nil
+	case s.smtp.SupportsAuth("LOGIN"):
+		return &mechanism{"LOGIN", nil, [][]byte{[]byte(user), []byte(password)}}, nil
+	}
+	_, offered := s.smtp.Extension("AUTH")
+	if offered == "" {
+		return nil, flow.Fail(flow.Denied, "the mail server %s offers no login", s.server.Addr()).
+			WithHint("Use its submission port with TLS, or remove the login from smtp.")
+	}
+	return nil, flow.Fail(flow.Denied, "the mail server %s offers only these logins: %s", s.server.Addr(), offered).
+		WithHint("Use smtp.password for PLAIN and LOGIN, and smtp.oauth for XOAUTH2.")
+}
+
+func (c *Client) setToken(token *oauth2.Token) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.token = token
+}
+
+// accessToken reuses a token until it is about to end or the mail server refuses it.
+func (s *session) accessToken() (string, *flow.Failure) {
+	s.mu.Lock()
+	token := s.token
+	s.mu.Unlock()
+	if token.Valid() {
+		return token.AccessToken, nil
+	}
+
+	roots, err := s.server.Roots()
+	if err != nil {
+		return "", flow.Fail(flow.Denied, "cannot use smtp.ca: %w", err)
+	}
+	client := &http.Client{
+		Timeout:       30 * time.Second,
+		Transport:     &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: &tls.Config{RootCAs: roots}, DisableKeepAlives: true},
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}
+	o := s.server.OAuth
+	s.secrets = append(s.secrets, o.ClientSecret.Reveal())
+	credentials := clientcredentials.Config{ClientID: o.ClientID, ClientSecret: o.ClientSecret.Reveal(), TokenURL: o.TokenURL, Scopes: o.Scopes}
+	token, err = credentials.Token(context.WithValue(s.ctx, oauth2.HTTPClient, client))
+	if err != nil {
+		f := flow.Fail(flow.Unreachable, "no token for the mail server: %w", s.explain(err)).WithHint("Check smtp.oauth.token_url.")
+		if answer, ok := errors.AsType[*oauth2.RetrieveError](err); ok {
+			f.Class, f.Hint = flow.Temporary, ""
+			if status := answer.Response.StatusCode; status < 500 && status != http.StatusTooManyRequests {
+				f.Class, f.Hint = flow.Denied, "Check smtp.oauth: the client secret may have expired."
+			}
+		}
+		return "", f
+	}
+	s.setToken(token)
+	return token.AccessToken, nil
+}

@@ -1,0 +1,119 @@
+package notify
+
+import (
+	"fmt"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/waybill-flow/waybill/flow"
+)
+
+const (
+	maxCause = 8000 // characters
+	maxName  = 300
+)
+
+// Line makes outside text fit for one line: control characters, marks that reorder text and bytes
+// that are not UTF-8 are spelled out as escapes.
+func Line(text string) string {
+	var line strings.Builder
+	for len(text) > 0 {
+		r, size := utf8.DecodeRuneInString(text)
+		if r == utf8.RuneError && size == 1 || unicode.In(r, unicode.Cc, unicode.Bidi_Control, unicode.Zl, unicode.Zp) {
+			line.WriteString(strings.Trim(strconv.Quote(text[:size]), `"`))
+		} else {
+			line.WriteString(text[:size])
+		}
+		text = text[size:]
+	}
+	return line.String()
+}
+
+// Name is Line for a file's name, which it also keeps to a readable length.
+func Name(name string) string { return Clip(Line(name), maxName) }
+
+// Prose is Line for a cause or hint, which keeps its line breaks.
+func Prose(text string) string {
+	var lines []string
+	for line := range strings.Lines(Clip(strings.TrimSpace(text), maxCause)) {
+		lines = append(lines, Line(strings.ReplaceAll(strings.TrimRight(line, "\r\n"), "\t", "    ")))
+	}
+	return strings.Join(lines, "\n")
+}
+
+// Clip cuts text that is longer than limit characters, and marks the cut.
+func Clip(text string, limit int) string {
+	for i := range text {
+		if limit--; limit < 0 {
+			return text[:i] + "…"
+		}
+	}
+	return text
+}
+
+// Clock writes t in the site's zone, with its date unless that is the date of now.
+func Clock(site flow.Site, t, now time.Time) string {
+	if site.Timezone != nil {
+		t = t.In(site.Timezone)
+	}
+	if t.Format(time.DateOnly) == now.In(t.Location()).Format(time.DateOnly) {
+		return t.Format("15:04 MST")
+	}
+	return t.Format("Mon 2 Jan 15:04 MST")
+}
+
+// Link returns the address of a page of the console, or "" if it has no address.
+func Link(site flow.Site, page string) string {
+	if site.ConsoleURL == "" {
+		return ""
+	}
+	return site.ConsoleURL + page
+}
+
+// FailedPage is the console's list of a connector's failed jobs.
+func FailedPage(at flow.Address) string {
+	return "/jobs?status=failed&flow=" + url.QueryEscape(at.Flow()) + "&connector=" + url.QueryEscape(at.Name())
+}
+
+// RetryAll is the command that retries a connector's failed steps.
+func RetryAll(at flow.Address) string {
+	return fmt.Sprintf("waybill retry --flow %s --connector %s --status failed", at.Flow(), at.Name())
+}
+
+// Attempts words how often each of count steps was tried: "5 attempts each".
+func Attempts(count, least, most int) string {
+	switch {
+	case most == 0:
+		return "never attempted"
+	case least != most:
+		return fmt.Sprintf("%d to %d attempts each", least, most)
+	case count > 1:
+		return flow.Plural(most, "attempt") + " each"
+	}
+	return flow.Plural(most, "attempt")
+}
+
+// Fix tells what to do about failed steps: the hint or else the usual mend for their class, and
+// then the retry command.
+func Fix(class flow.Class, hint, retry string) Fact {
+	if hint == "" {
+		hint = usualMends[class]
+	}
+	if class == flow.Expired {
+		retry += " --force"
+	}
+	return Fact{Label: "Fix", Text: join(" ", Prose(hint), "Then run:"), Command: retry}
+}
+
+var usualMends = map[flow.Class]string{
+	flow.Unreachable:    "Check that the partner's server is up and can be reached from this machine.",
+	flow.Temporary:      "Check that the trouble has passed.",
+	flow.Denied:         "Mend the login or the permission, here or with the partner.",
+	flow.Rejected:       "A retry sends the same bytes. If they are at fault, send in a corrected file and cancel this one; if not, have the refusal lifted.",
+	flow.Unacknowledged: "Ask the partner what arrived, and why no acknowledgment came.",
+	flow.Expired:        "Make sure that a late delivery is still wanted.",
+}
