@@ -81,13 +81,14 @@ func (m Mail) header(from *mail.Address) mail.Header {
 	return h
 }
 
-// encodeSubject also encodes ASCII that looks like an encoded word, which readers would decode.
+// encodeSubject differs from package mime in two ways: its words are short enough to fold after
+// "Subject:", and it also encodes ASCII that looks like an encoded word, which readers would decode.
 func encodeSubject(subject string) string {
-	if !strings.Contains(subject, "=?") {
-		return mime.QEncoding.Encode("utf-8", subject)
+	if !hasUnicode(subject) && !strings.Contains(subject, "=?") {
+		return subject
 	}
 	var words []string
-	for chunk := range slices.Chunk([]rune(subject), 10) {
+	for chunk := range slices.Chunk([]rune(subject), 9) {
 		words = append(words, "=?utf-8?b?"+base64.StdEncoding.EncodeToString([]byte(string(chunk)))+"?=")
 	}
 	return strings.Join(words, " ")
