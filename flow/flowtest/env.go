@@ -2,6 +2,7 @@ package flowtest
 
 import (
 	"bytes"
+	"errors"
 	"io"
 	"sync"
 	"testing"
@@ -10,6 +11,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/waybill-flow/waybill/flow"
+	"github.com/waybill-flow/waybill/flow/config"
 )
 
 // address is where the connector under test stands.
@@ -28,8 +30,9 @@ type Env struct {
 	Trouble *Trouble
 	Commons *flow.Commons
 
-	logMu sync.Mutex
-	log   bytes.Buffer
+	closers []func() error
+	logMu   sync.Mutex
+	log     bytes.Buffer
 }
 
 // NewEnv returns an Env whose folders are removed, and whose Commons is closed, when the test ends.
@@ -63,11 +66,42 @@ func (e *Env) Logged() string {
 	return e.log.String()
 }
 
-// New builds a connector from decoded settings, and closes it when the test ends.
-func (e *Env) New(t testing.TB, typ flow.Type, settings flow.Settings) flow.Connector {
+// Build returns a connector with the given settings, written as in a flow file, and its new Env.
+func Build(t testing.TB, typ flow.Type, settings string) (flow.Connector, *Env) {
+	t.Helper()
+	env := NewEnv(t)
+	return env.Build(t, typ, settings), env
+}
+
+// Build returns a connector in this Env. It is closed when the test ends.
+func (e *Env) Build(t testing.TB, typ flow.Type, settings string) flow.Connector {
+	t.Helper()
+	return e.construct(t, typ, e.Settings(t, typ, settings))
+}
+
+// Settings decodes and checks settings, failing the test on an error.
+func (e *Env) Settings(t testing.TB, typ flow.Type, settings string) flow.Settings {
+	t.Helper()
+	decoded, err := config.DecodeSettings(typ, []byte(settings), e.Dir, e.Site)
+	must(t, err)
+	return decoded
+}
+
+func (e *Env) construct(t testing.TB, typ flow.Type, settings flow.Settings) flow.Connector {
 	connector := typ.New(settings, e.Flow())
 	if closer, ok := connector.(io.Closer); ok {
-		t.Cleanup(func() { closer.Close() })
+		closeOnce := sync.OnceValue(closer.Close)
+		e.closers = append(e.closers, closeOnce)
+		t.Cleanup(func() { _ = closeOnce() })
 	}
 	return connector
+}
+
+// Close closes the connectors and then the Commons, as a stopping engine does.
+func (e *Env) Close() error {
+	var errs []error
+	for _, closeOnce := range e.closers {
+		errs = append(errs, closeOnce())
+	}
+	return errors.Join(append(errs, e.Commons.Close())...)
 }

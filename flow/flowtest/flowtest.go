@@ -12,7 +12,7 @@ import (
 )
 
 // patience is how long a test waits for what should happen at once, on a machine that may be busy.
-const patience = 30 * time.Second
+var patience = 30 * time.Second
 
 // Program returns the path of an outside program. If it is missing the test is skipped, or fails
 // when CI=true.

@@ -1,0 +1,119 @@
+// Package netcheck holds what network clients have in common: TLS settings, the classing of
+// connection errors, and the first stages of `check --connect`.
+package netcheck
+
+import (
+	"cmp"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/pem"
+	"fmt"
+	"os"
+	"slices"
+
+	"github.com/waybill-flow/waybill/flow"
+)
+
+// TLS is a client's settings. The zero value trusts the system's authorities.
+type TLS struct {
+	CA          flow.Path `yaml:"ca" doc:"A PEM file of the authorities to trust in place of the system's, or of the server's own self-signed certificate."`
+	Certificate flow.Path `yaml:"certificate" doc:"Our client certificate and its chain, as PEM. It is read for each connection, so a renewed one needs no reload."`
+	Key         flow.Path `yaml:"key" doc:"The client certificate's private key, as PEM. Defaults to the certificate's file."`
+	ServerName  string    `yaml:"server_name" doc:"The name that the server's certificate must have. Defaults to the host."`
+}
+
+// Check reads the files.
+func (t TLS) Check(flow.Site) (problems []flow.Problem) {
+	if _, err := t.Authorities(); err != nil {
+		problems = append(problems, flow.Problem{Key: "ca", Text: err.Error()})
+	}
+	if t.Certificate != "" {
+		if _, err := t.keyPair(); err != nil {
+			problems = append(problems, flow.Problem{Key: "certificate", Text: err.Error()})
+		}
+	} else if t.Key != "" {
+		problems = append(problems, flow.Problem{Key: "key", Text: "a key needs its certificate; add certificate"})
+	}
+	return problems
+}
+
+// Config reads the files, so it is not for constructors. With an empty host, the caller's library
+// must fill in the server's name.
+func (t TLS) Config(host string) (*tls.Config, error) {
+	config := &tls.Config{ServerName: cmp.Or(t.ServerName, host)}
+	authorities, err := t.Authorities()
+	if err != nil {
+		return nil, unreadable(err)
+	}
+	if t.CA != "" {
+		config.RootCAs = x509.NewCertPool()
+		for _, authority := range authorities {
+			config.RootCAs.AddCert(authority)
+		}
+	}
+	if t.Certificate != "" {
+		config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
+			pair, err := t.keyPair()
+			if err != nil {
+				return nil, unreadable(err)
+			}
+			return &pair, nil
+		}
+	}
+	return config, nil
+}
+
+func unreadable(err error) error {
+	return flow.Fail(flow.Denied, "%w", err).During(flow.ConnectOutage).WithHint("Mend the file that the TLS settings name.")
+}
+
+// Authorities returns the certificates in the file CA, or none if it is not set.
+func (t TLS) Authorities() (authorities []*x509.Certificate, err error) {
+	if t.CA == "" {
+		return nil, nil
+	}
+	rest, err := os.ReadFile(string(t.CA))
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the authorities: %w", err)
+	}
+	for block, rest := pem.Decode(rest); block != nil; block, rest = pem.Decode(rest) {
+		if block.Type != "CERTIFICATE" {
+			continue
+		}
+		authority, err := x509.ParseCertificate(block.Bytes)
+		if err != nil {
+			return nil, fmt.Errorf("%s holds a damaged certificate: %w", t.CA, err)
+		}
+		authorities = append(authorities, authority)
+	}
+	if len(authorities) == 0 {
+		return nil, fmt.Errorf("%s holds no PEM certificate; convert a binary one with: openssl x509 -inform der", t.CA)
+	}
+	return authorities, nil
+}
+
+func (t TLS) keyPair() (tls.Certificate, error) {
+	pair, err := tls.LoadX509KeyPair(string(t.Certificate), string(cmp.Or(t.Key, t.Certificate)))
+	if err != nil {
+		return pair, fmt.Errorf("cannot use the client certificate: %w; certificate and key must be a matching pair in PEM, without a password", err)
+	}
+	return pair, nil
+}
+
+// Certificates returns those whose end would stop the connector, for settings under the key "tls".
+// A bundle of authorities counts by its last to end, since bundles keep old ones.
+func (t TLS) Certificates() (certificates []flow.Certificate) {
+	add := func(key string, c *x509.Certificate) {
+		certificates = append(certificates, flow.Certificate{Key: key, Subject: c.Subject.String(), NotAfter: c.NotAfter})
+	}
+	// Check and each attempt report a file that cannot be read.
+	if authorities, _ := t.Authorities(); len(authorities) > 0 {
+		add("tls.ca", slices.MaxFunc(authorities, func(a, b *x509.Certificate) int { return a.NotAfter.Compare(b.NotAfter) }))
+	}
+	if t.Certificate != "" {
+		if pair, err := t.keyPair(); err == nil {
+			add("tls.certificate", pair.Leaf)
+		}
+	}
+	return certificates
+}
