@@ -146,6 +146,26 @@ func (m Machine) Hasten(s *flow.Step) Changes {
 	return Changes{}
 }
 
+// StandsFor says whether another step's real try, started at the given time, is news to this step: a
+// try stands for at most one attempt of each step, and for none that an operator has asked for since.
+func StandsFor(s *flow.Step, tried time.Time) bool {
+	if !s.Cycle.Planned.IsZero() {
+		return !tried.Before(s.Due)
+	}
+	n := len(s.Attempts)
+	return n == 0 || tried.After(s.Attempts[n-1].Ended) && !tried.Before(s.Cycle.Started)
+}
+
+// FailAsTried records an attempt that fails as another step's real try did.
+func (m Machine) FailAsTried(s *flow.Step, attemptID string, f flow.Failure, tried time.Time) Changes {
+	if changes := m.Start(s, attemptID); s.State != flow.Sending {
+		return changes
+	}
+	f.Unknown = false
+	note := "the connector is down: the try at " + tried.Format(time.RFC3339) + " stands for this one"
+	return m.Finish(s, attemptID, Result{Failure: &f, Log: []string{note}})
+}
+
 // Ack applies a positive ack, or with a refusal a negative one.
 func (m Machine) Ack(s *flow.Step, r flow.Receipt, refusal *flow.Failure) Changes {
 	if refusal == nil {

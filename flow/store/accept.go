@@ -1,0 +1,166 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"iter"
+
+	"github.com/waybill-flow/waybill/flow"
+)
+
+// A File is a staged payload with its name.
+type File struct {
+	Name    string
+	Header  flow.Header
+	Payload *Payload
+}
+
+// An Origin is where a job starts.
+type Origin struct {
+	Source flow.Address
+	// OnFailed is told once if the job ends with failures.
+	OnFailed flow.Address
+	// Key, Lasting, Ref and Answer are as in flow.Arrival.
+	Key     string
+	Lasting bool
+	Ref     string
+	Answer  []byte
+	// By is the operator, for a file put in by hand.
+	By string
+}
+
+// An Arrival is a new job, with a step for each file at each connector in To.
+type Arrival struct {
+	Origin
+	Files []File
+	To    []flow.Address
+	Via   flow.Via
+	Reply *File
+}
+
+type arrivalRow struct {
+	Key      string   `cbor:"1,keyasint"`
+	Job      string   `cbor:"2,keyasint"`
+	SHA256   [32]byte `cbor:"3,keyasint"`
+	Answer   []byte   `cbor:"4,keyasint,omitempty"`
+	Deferred bool     `cbor:"5,keyasint,omitempty"`
+}
+
+// Accept makes the job, unless the source already has one with that key.
+func (s *Store) Accept(ctx context.Context, a Arrival) (accepted flow.Accepted, err error) {
+	err = s.write(ctx, func(b *batch) error {
+		known, duplicate := b.arrival(a.Source, a.Key)
+		var j *jobRow
+		if duplicate {
+			_, key := parseID(known.Job)
+			j = b.job(key)
+		} else {
+			j = b.begin(a.Origin)
+			for _, f := range a.Files {
+				c := b.content(j, f)
+				if j.Size += c.Size; j.Original.Payload == 0 {
+					j.Original = c
+				}
+				for _, to := range a.To {
+					b.newStep(j, nil, to, a.Via, c)
+				}
+			}
+			b.countArrival(j)
+			known = arrivalRow{Key: a.Key, Job: j.id(), SHA256: a.Files[0].Payload.Sum, Answer: a.Answer}
+			b.remember(a.Source, known, a.Lasting)
+		}
+		if a.Reply != nil && j != nil && !j.Purging {
+			b.newStep(j, nil, a.Source, flow.ViaReply, b.content(j, *a.Reply))
+		}
+		accepted = flow.Accepted{Known: flow.Known(known), Duplicate: duplicate}
+		return nil
+	})
+	return accepted, err
+}
+
+// Admit makes a job that has no file: one that could not be fetched, or a failed listing. Its only
+// step stands at the source, and first goes through change. Admit returns that step's ID, or "" if
+// the source already has a job with that key.
+func (s *Store) Admit(ctx context.Context, o Origin, name string, via flow.Via, change Transition) (step string, err error) {
+	err = s.write(ctx, func(b *batch) error {
+		if _, duplicate := b.arrival(o.Source, o.Key); duplicate {
+			return nil
+		}
+		j := b.begin(o)
+		j.Original.Name = name
+		b.remember(o.Source, arrivalRow{Key: o.Key, Job: j.id(), Deferred: true}, true)
+		first := b.newStep(j, nil, o.Source, via, j.Original)
+		b.apply(first, change)
+		step = first.ID
+		return nil
+	})
+	return step, err
+}
+
+// fetched records that a deferred file is now stored, so that its source may let go of it.
+func (b *batch) fetched(j *jobRow, c flow.Content, sum [32]byte) {
+	j.Original, j.Size = c, c.Size
+	b.countArrival(j)
+	b.remember(j.Source, arrivalRow{Key: j.Key, Job: j.id(), SHA256: sum}, true)
+}
+
+func (b *batch) begin(o Origin) *jobRow {
+	j := b.newJob(o.Source)
+	j.Key, j.Ref, j.OnFailed, j.By = o.Key, o.Ref, o.OnFailed, o.By
+	b.countersOf(o.Source).Jobs++
+	return j
+}
+
+func (b *batch) content(j *jobRow, f File) flow.Content {
+	return flow.Content{Name: f.Name, Header: f.Header, Size: f.Payload.Bytes, Payload: b.keep(j, f.Payload)}
+}
+
+const selectArrival = `SELECT body FROM arrivals WHERE source = $1 AND hash = $2`
+
+func (b *batch) arrival(source flow.Address, key string) (known arrivalRow, found bool) {
+	found = key != "" && b.row(selectArrival, args{string(source), hashOf(key)}, decoded{&known})
+	return known, found
+}
+
+func (b *batch) remember(source flow.Address, known arrivalRow, lasting bool) {
+	if known.Key != "" {
+		b.exec(`INSERT INTO arrivals (source, hash, lasting, body) VALUES ($1, $2, $3, $4)
+			ON CONFLICT (source, hash) DO UPDATE SET body = excluded.body`, string(source), hashOf(known.Key), lasting, encode(known))
+	}
+}
+
+// Lookup returns what is known of those keys that are.
+func (s *Store) Lookup(ctx context.Context, source flow.Address, keys ...string) ([]flow.Known, error) {
+	var list []flow.Known
+	for _, key := range keys {
+		var known arrivalRow
+		if found, err := s.readers.row(ctx, selectArrival, args{string(source), hashOf(key)}, decoded{&known}); err != nil {
+			return nil, err
+		} else if found {
+			list = append(list, flow.Known(known))
+		}
+	}
+	return list, nil
+}
+
+// Keys lists a source's lasting keys.
+func (s *Store) Keys(ctx context.Context, source flow.Address) iter.Seq2[flow.Known, error] {
+	after := []byte{0}
+	return paged(func() (page []flow.Known, err error) {
+		err = s.readers.each(ctx, `SELECT hash, body FROM arrivals WHERE source = $1 AND hash > $2 AND lasting ORDER BY hash LIMIT $3`,
+			args{string(source), after, Chunk}, func(rows *sql.Rows) error {
+				var known arrivalRow
+				err := rows.Scan(&after, decoded{&known})
+				page = append(page, flow.Known(known))
+				return err
+			})
+		return page, err
+	})
+}
+
+// Forget drops keys of a source.
+func (s *Store) Forget(ctx context.Context, source flow.Address, keys ...string) error {
+	return writeChunks(ctx, s, keys, func(b *batch, key string) {
+		b.exec(`DELETE FROM arrivals WHERE source = $1 AND hash = $2`, string(source), hashOf(key))
+	})
+}

@@ -1,0 +1,4 @@
+package store
+
+// alertSchema holds the tables of the global alert sink.
+var alertSchema = []string{}

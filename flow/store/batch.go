@@ -1,0 +1,233 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/waybill-flow/waybill/flow"
+)
+
+const (
+	// maxBatch is the most operations in one transaction.
+	maxBatch = 512
+	// Chunk is the most steps that one operation changes, so that big work delays nothing else for long.
+	Chunk = 500
+)
+
+var errClosed = errors.New("the store is closed")
+
+type op struct {
+	run  func(*batch) error
+	done chan error
+}
+
+// write runs an operation in the next transaction, and returns once that is synced. An error from
+// run undoes the whole transaction, so "not found" and the like must be results instead. A context
+// that ends after the operation is queued does not stop it.
+func (s *Store) write(ctx context.Context, run func(*batch) error) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	o := op{run, make(chan error, 1)}
+	s.closing.RLock()
+	if s.closed {
+		o.done <- errClosed
+	} else {
+		s.ops <- o
+	}
+	s.closing.RUnlock()
+	if err := <-o.done; err != nil {
+		return fmt.Errorf("%w: the store cannot write: %w", flow.ErrUnavailable, err)
+	}
+	return nil
+}
+
+// A batch is the writer and its open transaction. Operations change jobs and steps in memory, and
+// flush writes each row once. Its first SQL error sticks: later statements do nothing and find
+// nothing, and the transaction is undone.
+type batch struct {
+	store *Store
+	conn  *sql.Conn
+	sql   *statements
+	err   error
+	now   time.Time
+
+	// jobs and steps outlive the transaction while an attempt runs, so ending it needs no read.
+	jobs    map[int64]*jobRow
+	steps   map[int64]*stepRow
+	lastJob int64
+
+	transaction
+}
+
+// transaction is the part of a batch that starts empty each time.
+type transaction struct {
+	touchedJobs, dirtyJobs   []*jobRow
+	touchedSteps, dirtySteps []*stepRow
+	payloads                 map[int64]*Payload
+	pending                  []pendingRow
+	counters                 map[flow.Address]*counters
+	lanes                    map[flow.Address]*lane
+	fresh                    []*stepRow
+	news                     News
+	afterCommit              []func()
+}
+
+type pendingRow struct {
+	table  *table
+	values args
+}
+
+func newBatch(s *Store) *batch {
+	return &batch{store: s, jobs: map[int64]*jobRow{}, steps: map[int64]*stepRow{}}
+}
+
+func (b *batch) run() {
+	defer close(b.store.stopped)
+	defer b.disconnect()
+	ops := make([]op, 0, maxBatch)
+	for first := range b.store.ops {
+		ops = append(ops[:0], first)
+		for len(ops) < maxBatch && len(b.store.ops) > 0 {
+			ops = append(ops, <-b.store.ops)
+		}
+		err := b.commit(ops...)
+		for _, o := range ops {
+			o.done <- err
+		}
+		clear(ops)
+	}
+}
+
+func (b *batch) commit(ops ...op) error {
+	b.err, b.now = b.connect(), b.store.now()
+	b.transaction = transaction{
+		payloads: map[int64]*Payload{},
+		counters: map[flow.Address]*counters{},
+		lanes:    map[flow.Address]*lane{},
+	}
+	b.exec(`BEGIN`)
+	for _, o := range ops {
+		if b.err == nil {
+			b.fail(o.run(b))
+		}
+	}
+	b.dispatch()
+	b.reportFailedJobs()
+	b.flush()
+	b.flushCounters()
+	b.exec(`COMMIT`)
+	if b.err != nil {
+		b.disconnect()
+		return b.err
+	}
+	b.store.syncs.Add(1)
+	for _, f := range b.afterCommit {
+		f()
+	}
+	b.announce()
+	b.evict()
+	return nil
+}
+
+func (b *batch) connect() (err error) {
+	if b.conn == nil {
+		if b.conn, err = b.store.db.writer(context.Background()); err == nil {
+			b.sql = &statements{source: b.conn}
+		}
+	}
+	return err
+}
+
+// disconnect undoes any open transaction and forgets all that it may have changed.
+func (b *batch) disconnect() {
+	clear(b.jobs)
+	clear(b.steps)
+	if b.conn == nil {
+		return
+	}
+	// Errors mean only that there was no transaction, or no connection, left to end.
+	_, _ = b.conn.ExecContext(context.Background(), `ROLLBACK`)
+	for _, stmt := range b.sql.prepared.Range {
+		_ = stmt.(*sql.Stmt).Close()
+	}
+	_ = b.conn.Close()
+	b.conn = nil
+}
+
+func (b *batch) fail(err error) {
+	if b.err == nil {
+		b.err = err
+	}
+}
+
+// exec runs a constant statement and returns how many rows it changed.
+func (b *batch) exec(query string, values ...any) (changed int64) {
+	if b.err != nil {
+		return 0
+	}
+	stmt, err := b.sql.prepare(context.Background(), query)
+	if err == nil {
+		var result sql.Result
+		if result, err = stmt.ExecContext(context.Background(), values...); err == nil {
+			changed, err = result.RowsAffected()
+		}
+	}
+	b.fail(err)
+	return changed
+}
+
+// each is statements.each within the transaction. It sees jobs, steps and put rows as of the last flush.
+func (b *batch) each(query string, values args, scan func(*sql.Rows) error) {
+	if b.err == nil {
+		b.fail(b.sql.each(context.Background(), query, values, scan))
+	}
+}
+
+func (b *batch) row(query string, values args, into ...any) (found bool) {
+	if b.err != nil {
+		return false
+	}
+	found, b.err = b.sql.row(context.Background(), query, values, into...)
+	return found && b.err == nil
+}
+
+// keys flushes and returns the only column of a query.
+func (b *batch) keys(query string, values ...any) (keys []int64) {
+	b.flush()
+	b.each(query, values, collect(&keys))
+	return keys
+}
+
+// put writes a row at the next flush.
+func (b *batch) put(t *table, values ...any) { b.pending = append(b.pending, pendingRow{t, values}) }
+
+func (b *batch) flush() {
+	for _, s := range b.dirtySteps {
+		b.putStep(s)
+	}
+	for _, j := range b.dirtyJobs {
+		b.putJob(j)
+	}
+	b.dirtySteps, b.dirtyJobs = b.dirtySteps[:0], b.dirtyJobs[:0]
+	for _, row := range b.pending {
+		b.exec(row.table.insert, row.values...)
+	}
+	b.pending = b.pending[:0]
+}
+
+func (b *batch) evict() {
+	for _, s := range b.touchedSteps {
+		if s.touched = false; s.State != flow.Sending {
+			delete(b.steps, s.key)
+		}
+	}
+	for _, j := range b.touchedJobs {
+		if j.touched = false; j.Counts[flow.Sending] == 0 {
+			delete(b.jobs, j.key)
+		}
+	}
+}

@@ -1,0 +1,166 @@
+package store
+
+import (
+	"context"
+	"errors"
+
+	"github.com/waybill-flow/waybill/flow"
+	"github.com/waybill-flow/waybill/flow/rules"
+)
+
+// A Transition changes a step through the machine of its connector. It runs on the writer, so it must
+// be quick and must not use the store.
+type Transition func(rules.Machine, *flow.Step) rules.Changes
+
+// Change applies a transition to each of the steps that exist, with all that follows from it.
+func (s *Store) Change(ctx context.Context, steps []string, change Transition) error {
+	return writeChunks(ctx, s, steps, func(b *batch, id string) {
+		if step := b.step(id); step != nil {
+			b.apply(step, change)
+		}
+	})
+}
+
+func (b *batch) machine(s *stepRow) rules.Machine { return b.laneOf(s.address).Rule.At(b.now) }
+
+func (b *batch) apply(s *stepRow, change Transition) { b.follow(s, change(b.machine(s), &s.Step)) }
+
+// follow saves a step that has just changed, with the steps and the alert that follow from that.
+func (b *batch) follow(s *stepRow, changes rules.Changes) {
+	if changes.DropRed {
+		b.dropRed(s)
+	}
+	if len(changes.Queue) > 0 {
+		c := s.Content
+		if changes.Via == flow.ViaError {
+			c = b.redContent(s)
+		}
+		s.HandedOn = s.HandedOn || changes.Via == flow.ViaNext || changes.Via == flow.ViaFallback
+		for _, to := range changes.Queue {
+			next := b.newStep(s.job, s, to, changes.Via, c)
+			next.Cycle.Forced = s.Cycle.Forced && changes.Via != flow.ViaError
+		}
+	}
+	if changes.Notice != "" {
+		n := flow.Notice{
+			Type: changes.Notice, Connector: s.address, Name: s.Name, Job: s.Job, Step: s.ID,
+			Via: s.Via, State: s.State, Attempts: s.Tries,
+		}
+		if s.Failure != nil {
+			n.Failure = *s.Failure
+		}
+		b.notice(n)
+	}
+	b.saveStep(s)
+}
+
+// dropRed supersedes what is left of the red paths from a step that has now succeeded.
+func (b *batch) dropRed(s *stepRow) {
+	for _, id := range s.RedSteps {
+		if red := b.step(id); red != nil && red.Via != flow.ViaReplay {
+			b.follow(red, b.machine(red).Supersede(&red.Step, "the step that threw has succeeded"))
+			b.dropRed(red)
+		}
+	}
+}
+
+// ErrLostClaim means that an attempt no longer holds its step, so it must not go on.
+var ErrLostClaim = errors.New("the step has ended or been taken over")
+
+// held returns the step of a claim, or nil if its attempt is no longer the running one.
+func (b *batch) held(c *Claim) *stepRow {
+	if s := b.step(c.Step); s != nil && s.Running != nil && s.Running.ID == c.Attempt {
+		return s
+	}
+	return nil
+}
+
+// whileHeld is write for an operation that only the running attempt may make.
+func (s *Store) whileHeld(ctx context.Context, c *Claim, run func(*batch, *stepRow)) error {
+	lost := false
+	err := s.write(ctx, func(b *batch) error {
+		step := b.held(c)
+		if lost = step == nil; !lost {
+			run(b, step)
+		}
+		return nil
+	})
+	if err == nil && lost {
+		return ErrLostClaim
+	}
+	return err
+}
+
+// Checkpoint stores what a running attempt needs the next to know.
+func (s *Store) Checkpoint(ctx context.Context, c *Claim, checkpoint []byte) error {
+	return s.whileHeld(ctx, c, func(b *batch, step *stepRow) {
+		step.Checkpoint = checkpoint
+		b.saveStep(step)
+		// From here a crash may hide a delivery, which an older step must not overwrite.
+		b.reached(step, c.Destination)
+	})
+}
+
+// An Ending is the end of an attempt.
+type Ending struct {
+	Claim  *Claim
+	Result rules.Result
+	// Outputs replace the step's own message on the blue path, unless they are nil.
+	Outputs *Outputs
+}
+
+// Finish ends attempts. Each step's new state, the steps after it and its alert are one transaction.
+func (s *Store) Finish(ctx context.Context, endings ...Ending) error {
+	return writeChunks(ctx, s, endings, func(b *batch, e Ending) {
+		b.laneOf(e.Claim.Connector).refill = true
+		step := b.step(e.Claim.Step)
+		if step == nil {
+			return
+		}
+		held := b.held(e.Claim) != nil
+		changes := b.machine(step).Finish(&step.Step, e.Claim.Attempt, e.Result)
+		if held && step.State == flow.Succeeded {
+			b.reached(step, e.Claim.Destination)
+			if e.Outputs != nil {
+				b.dropRed(step)
+				changes.Queue, changes.DropRed = nil, false
+				b.publish(step, e.Outputs)
+			}
+		}
+		b.follow(step, changes)
+	})
+}
+
+func (b *batch) reached(s *stepRow, destination string) {
+	if destination != "" {
+		b.exec(`INSERT INTO destinations (connector, hash, step) VALUES ($1, $2, $3)
+			ON CONFLICT (connector, hash) DO UPDATE SET step = excluded.step WHERE excluded.step > destinations.step`,
+			string(s.address), hashOf(destination), s.key)
+	}
+}
+
+// Outdated says that a newer step than the claim's has reached its destination.
+func (s *Store) Outdated(ctx context.Context, c *Claim) (bool, error) {
+	var newest int64
+	_, err := s.readers.row(ctx, `SELECT step FROM destinations WHERE connector = $1 AND hash = $2`,
+		args{string(c.Connector), hashOf(c.Destination)}, &newest)
+	_, key := parseID(c.Step)
+	return newest > key, err
+}
+
+// Recover deals with the attempts that a crash cut off. It must come before any claim.
+func (s *Store) Recover(ctx context.Context) (steps int, err error) {
+	for step, err := range s.Steps(ctx, Filter{Status: string(flow.Sending)}) {
+		if err != nil {
+			return 0, err
+		}
+		steps++
+		if err := s.Unstage(ctx, step.ID); err != nil {
+			return 0, err
+		}
+		if err := s.Change(ctx, []string{step.ID}, rules.Machine.Recover); err != nil {
+			return 0, err
+		}
+	}
+	return steps, nil
+}

@@ -1,0 +1,46 @@
+package store
+
+import (
+	"context"
+	"iter"
+	"slices"
+)
+
+// paged yields the elements of one page after another until a page is empty. No query stays open
+// while the caller works.
+func paged[T any](next func() ([]T, error)) iter.Seq2[T, error] {
+	return func(yield func(T, error) bool) {
+		for {
+			page, err := next()
+			if err != nil {
+				var none T
+				yield(none, err)
+				return
+			}
+			for _, element := range page {
+				if !yield(element, nil) {
+					return
+				}
+			}
+			if len(page) == 0 {
+				return
+			}
+		}
+	}
+}
+
+// writeChunks calls do for each element, a chunk of them in each operation.
+func writeChunks[T any](ctx context.Context, s *Store, list []T, do func(*batch, T)) error {
+	for chunk := range slices.Chunk(list, Chunk) {
+		err := s.write(ctx, func(b *batch) error {
+			for _, element := range chunk {
+				do(b, element)
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,328 @@
+package store
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/waybill-flow/waybill/flow"
+	"github.com/waybill-flow/waybill/flow/rules"
+)
+
+// A Dispatcher runs the attempts. The writer calls it, so it must be quick and must not use the store.
+type Dispatcher interface {
+	// Terms is asked at most once per connector and transaction.
+	Terms(connector flow.Address) Terms
+	// Announce follows each commit, before the next transaction begins.
+	Announce(News)
+}
+
+// Attach sets the dispatcher. Without one, nothing is claimed and steps follow no paths.
+func (s *Store) Attach(d Dispatcher) { s.dispatcher.Store(&d) }
+
+// Terms say which steps of a connector may start now.
+type Terms struct {
+	// Rule is nil for a connector that is gone.
+	Rule *rules.Rule
+	// Free is how many attempts may start, and Busy says that some are running.
+	Free int
+	Busy bool
+	// Backlog says that stored steps may be due, so a new one must take its turn.
+	Backlog bool
+	Ordered bool
+	// Quota allows that many deliveries per QuotaPeriod, unless it is zero.
+	Quota       int
+	QuotaPeriod time.Duration
+	// Verdict is set while the connector is down.
+	Verdict *Verdict
+}
+
+// A Verdict is the latest real try at a connector that is down. It stands for one attempt of each
+// step that falls due.
+type Verdict struct {
+	Failure flow.Failure
+	Started time.Time
+	// Until ends its standing, and ThrowUntil its standing for a step's last attempt.
+	Until, ThrowUntil time.Time
+}
+
+// A Claim is a step whose attempt has been stored as running.
+type Claim struct {
+	Step, Job, Attempt string
+	Connector          flow.Address
+	Via                flow.Via
+	flow.Content
+	Received   time.Time
+	Checkpoint []byte
+	// Repeated says that the step has had an attempt before.
+	Repeated bool
+	// Key is the arrival's, for a step that fetches.
+	Key string
+	// Alone says that no other attempt may start at the connector until this one ends.
+	Alone bool
+	// Loaded is the payload, if it was at hand.
+	Loaded *Payload
+	// Destination is set by the engine for a step that overwrites.
+	Destination string
+}
+
+// News is what a transaction did that the engine must act on.
+type News struct {
+	Lanes map[flow.Address]LaneNews
+	// FailedJobsChanged lists sources, perhaps repeatedly, with a job that failed or was mended.
+	FailedJobsChanged []flow.Address
+	// Notices says that alerts are pending, and Published that outputs wait for Release.
+	Notices, Published bool
+}
+
+// LaneNews is the news of one connector.
+type LaneNews struct {
+	Claims []*Claim
+	// Due is the earliest time at which a step can start, among those that changed, or zero. With
+	// Complete it is so among all of them.
+	Due      time.Time
+	Complete bool
+	// Held says that due steps wait for a running attempt to end.
+	Held bool
+	// Oldest is the earliest arrival among the unfinished steps that changed, or zero.
+	Oldest time.Time
+	// Ended says that a step is no longer unfinished.
+	Ended bool
+}
+
+// A lane is a connector within one transaction.
+type lane struct {
+	Terms
+	LaneNews
+	// refill asks for the stored steps that are due, if any may be. claim asks in any case.
+	refill, claim bool
+}
+
+// goneRule serves the steps of a connector that is not in the flow file.
+var goneRule = &rules.Rule{Alerts: true}
+
+func (b *batch) laneOf(connector flow.Address) *lane {
+	l := b.lanes[connector]
+	if l == nil {
+		l = new(lane)
+		if d := b.store.dispatcher.Load(); d != nil {
+			l.Terms = (*d).Terms(connector)
+		}
+		if l.Rule == nil {
+			l.Rule = goneRule
+		}
+		b.lanes[connector] = l
+	}
+	return l
+}
+
+// Claim starts the due steps of a connector, as far as its terms allow. New steps and ended attempts
+// do the same by themselves; this is for the passing of time.
+func (s *Store) Claim(ctx context.Context, connector flow.Address) error {
+	return s.write(ctx, func(b *batch) error {
+		b.laneOf(connector).claim = true
+		return nil
+	})
+}
+
+// left does what follows when a step leaves a state.
+func (b *batch) left(s *stepRow, state flow.StepState) {
+	l := b.laneOf(s.address)
+	if state.Unfinished() && !s.State.Unfinished() {
+		l.Ended, l.refill = true, true
+	}
+	if s.HoldsUnit && s.State != flow.Sending && s.State != flow.AwaitingAck {
+		s.HoldsUnit, l.refill = false, true
+		if s.State != flow.Succeeded {
+			b.exec(`DELETE FROM quota WHERE step = $1`, s.key)
+		}
+	}
+}
+
+// dispatch claims at the end of a transaction, so that a claim costs no sync of its own and a new
+// step that can start at once is written only once.
+func (b *batch) dispatch() {
+	for _, s := range b.fresh {
+		switch l := b.laneOf(s.address); {
+		case s.State != flow.Queued:
+		case l.takesTurns():
+			l.refill = true
+		case l.Free > 0 || l.Verdict != nil:
+			b.start(l, s)
+		}
+	}
+	b.fresh = nil
+	var due []flow.Address
+	for connector, l := range b.lanes {
+		if (l.claim || l.refill && l.takesTurns()) && (l.Free > 0 || l.Verdict != nil) {
+			due = append(due, connector)
+		}
+	}
+	slices.Sort(due)
+	for _, connector := range due {
+		b.claim(connector, b.lanes[connector])
+	}
+}
+
+func (l *lane) takesTurns() bool { return l.Backlog || l.Ordered || l.Quota > 0 }
+
+func (b *batch) claim(connector flow.Address, l *lane) {
+	l.Complete = true
+	if l.Quota > 0 && !b.withinQuota(connector, l) {
+		return
+	}
+	if l.Ordered {
+		b.claimHead(connector, l)
+		return
+	}
+	limit := l.Free
+	if l.Verdict != nil {
+		limit = Chunk
+	}
+	steps := b.findSteps(`WHERE connector = $1 AND due IS NOT NULL AND due <= $2 ORDER BY due, id LIMIT $3`,
+		string(connector), b.now.UnixNano(), limit)
+	if len(steps) == 0 {
+		// A queued step is due whatever its time says: the clock may have been set back.
+		steps = b.findSteps(openSteps+`ORDER BY id LIMIT $3`, string(connector), string(flow.Queued), limit)
+	}
+	for _, s := range steps {
+		if !b.start(l, s) {
+			l.Held = true
+			if l.Verdict == nil {
+				break
+			}
+		}
+	}
+	if next := b.keys(`SELECT due FROM steps WHERE connector = $1 AND due IS NOT NULL ORDER BY due LIMIT 1`, string(connector)); len(next) > 0 {
+		l.Due = timeOf(next[0])
+		if l.Due.After(b.now) && len(steps) == limit {
+			l.Due = b.now
+		}
+	}
+}
+
+// openSteps repeats the condition of the index steps_open, so that it is used.
+const openSteps = `WHERE connector = $1 AND state = $2 AND state <> 'succeeded' `
+
+// claimHead starts only the oldest unfinished step.
+func (b *batch) claimHead(connector flow.Address, l *lane) {
+	var head *stepRow
+	for _, state := range []flow.StepState{flow.Queued, flow.Sending, flow.Retrying, flow.AwaitingAck} {
+		for _, s := range b.findSteps(openSteps+`ORDER BY id LIMIT 1`, string(connector), string(state)) {
+			if state == flow.Sending {
+				l.Held = true
+				return
+			}
+			if head == nil || s.key < head.key {
+				head = s
+			}
+		}
+	}
+	if head == nil {
+		return
+	}
+	if head.State == flow.Queued || !head.Due.After(b.now) {
+		l.Held = !b.start(l, head) || head.State == flow.Sending
+	}
+	if l.Due = head.Due; !head.State.Waiting() {
+		l.Due = b.now
+	}
+}
+
+// withinQuota limits the lane to the units that are left. With none, it says when one comes free.
+func (b *batch) withinQuota(connector flow.Address, l *lane) bool {
+	b.exec(`DELETE FROM quota WHERE connector = $1 AND at <= $2`, string(connector), b.now.Add(-l.QuotaPeriod).UnixNano())
+	used, oldest := 0, int64(0)
+	b.row(quotaUsed, args{string(connector), int64(0)}, &used, &oldest)
+	if l.Free = min(l.Free, l.Quota-used); used >= l.Quota {
+		l.Due = timeOf(oldest).Add(l.QuotaPeriod)
+	}
+	return used < l.Quota
+}
+
+const quotaUsed = `SELECT count(*), coalesce(min(at), 0) FROM quota WHERE connector = $1 AND at > $2`
+
+// QuotaUsed returns the units that a connector has used within the period, and when the first comes free.
+func (s *Store) QuotaUsed(ctx context.Context, connector flow.Address, period time.Duration) (used int, frees time.Time, err error) {
+	var oldest int64
+	_, err = s.readers.row(ctx, quotaUsed, args{string(connector), s.now().Add(-period).UnixNano()}, &used, &oldest)
+	return used, timeOf(oldest).Add(period), err
+}
+
+// start takes a due step out of the queue, or returns false if it must wait for a running attempt.
+func (b *batch) start(l *lane, s *stepRow) bool {
+	if !s.State.Waiting() || l.Verdict != nil && b.standIn(l, s) {
+		return true
+	}
+	alone := s.Cycle.Crashes >= rules.CrashesToRunAlone
+	if l.Free <= 0 || alone && (l.Busy || len(l.Claims) > 0) {
+		return false
+	}
+	changes := b.machine(s).Start(&s.Step, newAttemptID())
+	b.follow(s, changes)
+	if s.State != flow.Sending {
+		return true
+	}
+	if l.Free--; alone {
+		l.Free = 0
+	}
+	if l.Quota > 0 {
+		s.HoldsUnit = true
+		b.exec(`INSERT INTO quota (step, connector, at) VALUES ($1, $2, $3) ON CONFLICT (step) DO UPDATE SET at = excluded.at`,
+			s.key, string(s.address), b.now.UnixNano())
+	}
+	l.Claims = append(l.Claims, &Claim{
+		Step: s.ID, Job: s.Job, Attempt: s.Running.ID, Connector: s.address, Via: s.Via, Content: s.Content,
+		Received: s.Received, Checkpoint: s.Checkpoint, Repeated: s.Tries > 0, Key: s.job.Key, Alone: alone,
+		Loaded: b.payloads[s.Payload],
+	})
+	return true
+}
+
+// standIn lets the lane's verdict be the step's attempt, if it may.
+func (b *batch) standIn(l *lane, s *stepRow) bool {
+	v := l.Verdict
+	if !b.now.Before(v.Until) || !rules.StandsFor(&s.Step, v.Started) {
+		return false
+	}
+	trial := s.Step
+	changes := b.machine(s).FailAsTried(&trial, newAttemptID(), v.Failure, v.Started)
+	if !trial.State.Waiting() && b.now.After(v.ThrowUntil) {
+		return false
+	}
+	s.Step = trial
+	b.follow(s, changes)
+	return true
+}
+
+func newAttemptID() string { return uuid.Must(uuid.NewV7()).String() }
+
+func (b *batch) announce() {
+	d := b.store.dispatcher.Load()
+	if d == nil {
+		return
+	}
+	for _, s := range b.touchedSteps {
+		if !s.State.Unfinished() {
+			continue
+		}
+		l := b.laneOf(s.address)
+		l.Oldest = flow.Earliest(l.Oldest, s.Received)
+		if s.State.Waiting() && !l.Complete {
+			l.Due = flow.Earliest(l.Due, s.Due)
+		}
+	}
+	// Claims and reports may have queued steps at a lane that was already complete.
+	for _, s := range b.fresh {
+		if l := b.laneOf(s.address); s.State == flow.Queued {
+			l.Due = flow.Earliest(l.Due, s.Due)
+		}
+	}
+	b.news.Lanes = make(map[flow.Address]LaneNews, len(b.lanes))
+	for connector, l := range b.lanes {
+		b.news.Lanes[connector] = l.LaneNews
+	}
+	(*d).Announce(b.news)
+}

@@ -1,0 +1,213 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/waybill-flow/waybill/flow"
+)
+
+// A Filter selects steps, and the jobs that have one. Empty fields select everything.
+type Filter struct {
+	// Status is a step's state, or "running" for queued and sending. Among jobs, "succeeded" finds only whole ones.
+	Status string `json:"status,omitempty"`
+	Flow   string `json:"flow,omitempty"`
+	// Connector is a name or an address.
+	Connector string     `json:"connector,omitempty"`
+	Class     flow.Class `json:"class,omitempty"`
+	// Name is a glob for the name of the job or of the step.
+	Name string `json:"name,omitempty"`
+	// Ref is a partner's ID for the job or the step, or an item's key.
+	Ref string `json:"ref,omitempty"`
+	// Since and Until bound the job's arrival.
+	Since time.Time `json:"since,omitzero"`
+	Until time.Time `json:"until,omitzero"`
+	// Job is the ID of one job.
+	Job string `json:"job,omitempty"`
+	// States narrows a filter with no Status.
+	States []flow.StepState `json:"-"`
+}
+
+// Check returns an error that names the valid values, if the status or class is none of them.
+func (f Filter) Check() error {
+	if f.Status != "" && f.Status != string(flow.StatusRunning) && !slices.Contains(flow.StepStates(), flow.StepState(f.Status)) {
+		return fmt.Errorf("unknown status %q; use running or one of %v", f.Status, flow.StepStates())
+	}
+	if f.Class != "" && !slices.Contains(flow.Classes(), f.Class) {
+		return fmt.Errorf("unknown class %q; use one of %v", f.Class, flow.Classes())
+	}
+	return nil
+}
+
+func (f Filter) states() []flow.StepState {
+	switch {
+	case f.Status == string(flow.StatusRunning):
+		return []flow.StepState{flow.Queued, flow.Sending}
+	case f.Status != "":
+		return []flow.StepState{flow.StepState(f.Status)}
+	case f.States == nil && f.Class != "":
+		return slices.DeleteFunc(flow.StepStates(), func(s flow.StepState) bool { return s == flow.Succeeded })
+	}
+	return f.States
+}
+
+// Names says whether the filter's flow and connector fit an address.
+func (f Filter) Names(a flow.Address) bool {
+	return (f.Flow == "" || f.Flow == a.Flow()) && (f.Connector == "" || f.Connector == a.Name() || f.Connector == string(a))
+}
+
+// A search is a filter made ready for the stored connectors.
+type search struct {
+	Filter
+	store *Store
+	// connectors are those that the filter names, or nil for all.
+	connectors []flow.Address
+	// queues are the parts of the index steps_open that hold every match, if indexed.
+	queues  []queue
+	indexed bool
+	// first and last bound the keys.
+	first, last int64
+}
+
+type queue struct {
+	connector flow.Address
+	state     flow.StepState
+}
+
+func (s *Store) search(ctx context.Context, f Filter) (*search, error) {
+	if err := f.Check(); err != nil {
+		return nil, err
+	}
+	tallies, err := s.Tallies(ctx)
+	if err != nil {
+		return nil, err
+	}
+	states := f.states()
+	q := &search{Filter: f, store: s, last: math.MaxInt64}
+	q.indexed = states != nil && !slices.Contains(states, flow.Succeeded) && f.Ref == ""
+	if f.Flow != "" || f.Connector != "" {
+		q.connectors = []flow.Address{""} // never an empty list in SQL
+	}
+	for connector, tally := range tallies {
+		if !f.Names(connector) {
+			continue
+		}
+		if q.connectors != nil {
+			q.connectors = append(q.connectors, connector)
+		}
+		for _, state := range states {
+			if tally.Steps[state] > 0 {
+				q.queues = append(q.queues, queue{connector, state})
+			}
+		}
+	}
+	if f.Job != "" {
+		_, key := parseID(f.Job)
+		q.first, q.last = key, key+MaxSteps
+	}
+	if len(q.connectors) == 1 {
+		q.last = -1
+	}
+	return q, nil
+}
+
+// conditions gathers a WHERE clause and its values.
+type conditions struct {
+	terms  []string
+	values args
+}
+
+func (c *conditions) and(term string) { c.terms = append(c.terms, term) }
+
+func (c *conditions) take() string {
+	clause := cmp.Or(strings.Join(c.terms, " AND "), "TRUE")
+	c.terms = nil
+	return clause
+}
+
+func in[T ~string](c *conditions, column string, list []T) string {
+	placeholders := make([]string, len(list))
+	for i, value := range list {
+		placeholders[i] = c.values.add(string(value))
+	}
+	return column + " IN (" + strings.Join(placeholders, ", ") + ")"
+}
+
+func (q *search) glob(c *conditions, column string) string {
+	condition, value := q.store.db.glob(column, fmt.Sprintf("$%d", len(c.values)+1), q.Name)
+	c.values.add(value)
+	return condition
+}
+
+var stepOfJob = fmt.Sprintf("steps.id BETWEEN jobs.id AND jobs.id + %d", MaxSteps)
+
+// stepConditions selects the matching steps of one queue, or of the whole table for nil.
+func (q *search) stepConditions(part *queue, first, last int64) *conditions {
+	c := new(conditions)
+	c.and("steps.id BETWEEN " + c.values.add(first) + " AND " + c.values.add(last))
+	if part != nil {
+		c.and("connector = " + c.values.add(string(part.connector)) + " AND state = " + c.values.add(string(part.state)))
+		c.and("state <> 'succeeded'")
+	} else {
+		// The concatenations keep the planner from an index that would need a sort.
+		if q.connectors != nil {
+			c.and(in(c, "connector || ''", q.connectors))
+		}
+		if states := q.states(); states != nil {
+			c.and(in(c, "state || ''", states))
+		}
+	}
+	if q.Class != "" {
+		c.and("class = " + c.values.add(string(q.Class)))
+	}
+	ofJob := fmt.Sprintf("EXISTS (SELECT 1 FROM jobs WHERE jobs.id = steps.id - steps.id %% %d AND ", MaxSteps+1)
+	if q.Name != "" {
+		c.and("(" + q.glob(c, "steps.name") + " OR " + ofJob + q.glob(c, "jobs.name") + "))")
+	}
+	if !q.Since.IsZero() || !q.Until.IsZero() {
+		c.and(ofJob + q.period(c) + ")")
+	}
+	if q.Ref != "" {
+		c.and(fmt.Sprintf(`steps.id IN (SELECT id FROM steps WHERE ref = %[1]s UNION SELECT id FROM steps WHERE item = %[1]s
+			UNION SELECT steps.id FROM jobs CROSS JOIN steps WHERE jobs.ref = %[1]s AND %[2]s)`, c.values.add(searchable(q.Ref)), stepOfJob))
+	}
+	return c
+}
+
+func (q *search) period(c *conditions) string {
+	until := int64(math.MaxInt64)
+	if !q.Until.IsZero() {
+		until = nanoseconds(q.Until)
+	}
+	return "jobs.received BETWEEN " + c.values.add(nanoseconds(q.Since)) + " AND " + c.values.add(until)
+}
+
+// nanoseconds is UnixNano for any time that a user may type.
+func nanoseconds(t time.Time) int64 { return int64(t.Sub(time.Unix(0, 0))) }
+
+// parts lists what to query: each queue, or the whole table.
+func (q *search) parts() []*queue {
+	if !q.indexed {
+		return []*queue{nil}
+	}
+	parts := make([]*queue, len(q.queues))
+	for i := range q.queues {
+		parts[i] = &q.queues[i]
+	}
+	return parts
+}
+
+// query runs SQL that was put together for this search, and so is not worth keeping prepared.
+func (q *search) query(ctx context.Context, query string, values args, scan func(*sql.Rows) error) error {
+	rows, err := q.store.db.reader().QueryContext(ctx, query, values...)
+	if err != nil {
+		return err
+	}
+	return scanAll(rows, scan)
+}

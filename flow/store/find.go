@@ -1,0 +1,306 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"fmt"
+	"iter"
+	"slices"
+
+	"github.com/waybill-flow/waybill/flow"
+)
+
+// Steps yields the steps that match, in order of arrival, with only their latest attempts and events.
+// It reads a chunk at a time, so the caller may change them as it goes.
+func (s *Store) Steps(ctx context.Context, f Filter) iter.Seq2[flow.Step, error] {
+	var q *search
+	return paged(func() (page []flow.Step, err error) {
+		if q == nil {
+			if q, err = s.search(ctx, f); err != nil {
+				return nil, err
+			}
+		}
+		rows, err := q.steps(ctx, Chunk)
+		for _, row := range rows {
+			page = append(page, row.Step)
+		}
+		return page, err
+	})
+}
+
+// steps returns the next matches and moves past them.
+func (q *search) steps(ctx context.Context, limit int) ([]*stepRow, error) {
+	var rows []*stepRow
+	last := q.last
+	for _, part := range q.parts() {
+		c := q.stepConditions(part, q.first, last)
+		query := fmt.Sprintf("%sWHERE %s ORDER BY id LIMIT %d", selectSteps, c.take(), limit)
+		if err := q.query(ctx, query, c.values, scanSteps(&rows)); err != nil {
+			return nil, err
+		}
+		slices.SortFunc(rows, func(a, b *stepRow) int { return cmp.Compare(a.key, b.key) })
+		if len(rows) >= limit {
+			rows, last = rows[:limit], rows[limit-1].key
+		}
+	}
+	if len(rows) > 0 {
+		q.first = rows[len(rows)-1].key + 1
+	}
+	if len(rows) < limit {
+		q.queues, q.indexed = nil, true // nothing is left to read
+	}
+	return rows, nil
+}
+
+// Jobs returns the newest jobs that match, without their steps. before is the last ID of the page
+// before, or "".
+func (s *Store) Jobs(ctx context.Context, f Filter, before string, limit int) ([]flow.Job, error) {
+	q, err := s.search(ctx, f)
+	if err != nil {
+		return nil, err
+	}
+	if _, key := parseID(before); key != 0 {
+		q.last = min(q.last, key-1)
+	}
+	c := new(conditions)
+	if f.Status == string(flow.Succeeded) {
+		c.and("status = 'succeeded'")
+		q.Status = ""
+	}
+	if q.states() == nil && f.Ref == "" {
+		q.jobConditions(c)
+	} else {
+		keys, err := q.jobKeys(ctx, limit)
+		if err != nil {
+			return nil, err
+		}
+		list := "0"
+		for _, key := range keys {
+			list += fmt.Sprintf(", %d", key)
+		}
+		c.and("id IN (" + list + ")")
+	}
+	var rows []*jobRow
+	query := fmt.Sprintf("SELECT id, body FROM jobs WHERE %s ORDER BY id DESC LIMIT %d", c.take(), limit)
+	if err := q.query(ctx, query, c.values, scanJobs(&rows)); err != nil {
+		return nil, err
+	}
+	jobs := make([]flow.Job, len(rows))
+	for i, row := range rows {
+		jobs[i] = row.view()
+	}
+	return jobs, nil
+}
+
+// jobConditions serves a filter that asks nothing of the steps' states.
+func (q *search) jobConditions(c *conditions) {
+	c.and("id BETWEEN " + c.values.add(q.first) + " AND " + c.values.add(q.last))
+	if !q.Since.IsZero() || !q.Until.IsZero() {
+		c.and(q.period(c))
+	}
+	anyStep := "EXISTS (SELECT 1 FROM steps WHERE " + stepOfJob + " AND "
+	if q.Name != "" {
+		c.and(q.glob(c, "jobs.name"))
+	}
+	if q.connectors != nil {
+		c.and("(" + in(c, "source || ''", q.connectors) + " OR " + anyStep + in(c, "connector || ''", q.connectors) + "))")
+	}
+}
+
+// jobKeys returns at least the newest limit jobs with a matching step. It skips the rest of a job
+// once it has found one, so a job of a million steps costs no more than another.
+func (q *search) jobKeys(ctx context.Context, limit int) ([]int64, error) {
+	var jobs []int64
+	first := q.first
+	for _, part := range q.parts() {
+		for last, found := q.last, 0; found < limit; {
+			var keys []int64
+			c := q.stepConditions(part, first, last)
+			query := fmt.Sprintf("SELECT id FROM steps WHERE %s ORDER BY id DESC LIMIT %d", c.take(), limit)
+			if err := q.query(ctx, query, c.values, collect(&keys)); err != nil {
+				return nil, err
+			}
+			for _, key := range keys {
+				if key <= last {
+					jobs, last, found = append(jobs, jobKey(key)), jobKey(key)-1, found+1
+				}
+			}
+			if len(keys) < limit {
+				break
+			}
+		}
+		slices.Sort(jobs)
+		if jobs = slices.Compact(jobs); len(jobs) >= limit {
+			jobs = jobs[len(jobs)-limit:]
+			first = jobs[0]
+		}
+	}
+	return jobs, nil
+}
+
+func (s *Store) jobRow(ctx context.Context, id string) (*jobRow, error) {
+	stamp, key := parseID(id)
+	j := &jobRow{key: jobKey(key)}
+	found, err := s.readers.row(ctx, `SELECT body FROM jobs WHERE id = $1`, args{j.key}, decoded{j})
+	if err == nil && (!found || j.Stamp != stamp || j.Purging || key-j.key > j.Steps) {
+		err = notFound(id)
+	}
+	return j, err
+}
+
+func notFound(id string) error {
+	return fmt.Errorf("job or step %q %w; `waybill jobs` lists the IDs, and retention removes finished jobs", id, flow.ErrNotFound)
+}
+
+// Summary returns the job with that ID, or with that step, without its steps.
+func (s *Store) Summary(ctx context.Context, id string) (flow.Job, error) {
+	j, err := s.jobRow(ctx, id)
+	if err != nil {
+		return flow.Job{}, err
+	}
+	return j.view(), nil
+}
+
+// A StepPage selects steps of a job.
+type StepPage struct {
+	// After is the flow.Job.More of the page before.
+	After string
+	// Status is as in Filter.
+	Status string
+	// Limit defaults to Chunk.
+	Limit int
+}
+
+// Job returns the job with that ID, or with that step, with one page of its steps and their whole history.
+func (s *Store) Job(ctx context.Context, id string, page StepPage) (flow.Job, error) {
+	// The job and its steps are separate reads; a change between them shows in the job's row.
+	for tries := 1; ; tries++ {
+		j, err := s.jobRow(ctx, id)
+		if err != nil {
+			return flow.Job{}, err
+		}
+		job, err := s.withSteps(ctx, j, page)
+		if err != nil {
+			return flow.Job{}, err
+		}
+		if again, err := s.jobRow(ctx, id); err != nil || again.Updated.Equal(j.Updated) || tries == 3 {
+			return job, err
+		}
+	}
+}
+
+func (s *Store) withSteps(ctx context.Context, j *jobRow, page StepPage) (flow.Job, error) {
+	job := j.view()
+	job.Steps, job.Events = []flow.Step{}, []flow.Event{}
+	q, err := s.search(ctx, Filter{Job: job.ID, Status: page.Status})
+	if err != nil {
+		return job, err
+	}
+	if _, key := parseID(page.After); key != 0 {
+		q.first = max(q.first, key+1)
+	} else {
+		job.Events = append(job.Events, flow.Event{At: j.Received, Type: flow.EventReceived, Detail: "at " + string(j.Source), By: j.By})
+	}
+	limit := cmp.Or(page.Limit, Chunk)
+	rows, err := q.steps(ctx, limit+1)
+	if err != nil {
+		return job, err
+	}
+	if len(rows) > limit {
+		rows, job.More = rows[:limit], rows[limit-1].ID
+	}
+	for _, row := range rows {
+		step, err := s.whole(ctx, row)
+		if err != nil {
+			return job, err
+		}
+		job.Steps, job.Events = append(job.Steps, step), append(job.Events, step.Events...)
+		job.NextAttempt = flow.Earliest(job.NextAttempt, step.Due)
+	}
+	slices.SortStableFunc(job.Events, func(a, b flow.Event) int { return a.At.Compare(b.At) })
+	return job, nil
+}
+
+// Step returns a step with its whole history.
+func (s *Store) Step(ctx context.Context, id string) (flow.Step, error) {
+	stamp, key := parseID(id)
+	var rows []*stepRow
+	if err := s.readers.each(ctx, selectSteps+`WHERE id = $1`, args{key}, scanSteps(&rows)); err != nil {
+		return flow.Step{}, err
+	}
+	if len(rows) == 0 || rows[0].ID != makeID(stamp, key) {
+		return flow.Step{}, notFound(id)
+	}
+	return s.whole(ctx, rows[0])
+}
+
+// whole puts a step's spilled, inline and running attempts together.
+func (s *Store) whole(ctx context.Context, row *stepRow) (flow.Step, error) {
+	all := history{Attempts: []flow.Attempt{}}
+	if row.Spilled > 0 {
+		err := s.readers.each(ctx, `SELECT body FROM history WHERE step = $1 AND seq < $2 ORDER BY seq`, args{row.key, row.Spilled},
+			func(rows *sql.Rows) error {
+				var part history
+				err := rows.Scan(decoded{&part})
+				all = history{append(all.Attempts, part.Attempts...), append(all.Events, part.Events...)}
+				return err
+			})
+		if err != nil {
+			return flow.Step{}, err
+		}
+	}
+	step := row.Step
+	step.Attempts, step.Events = append(all.Attempts, step.Attempts...), append(all.Events, step.Events...)
+	// An extra try joins the history only if it reaches the partner.
+	if step.Running != nil && !step.Running.Started.Before(step.Cycle.Planned) {
+		step.Attempts = append(step.Attempts, *step.Running)
+	}
+	for i := range step.Events {
+		step.Events[i].Step = step.ID
+	}
+	return step, nil
+}
+
+// Original returns the file that started a job, whose payload is nil if there was none.
+func (s *Store) Original(ctx context.Context, id string) (File, error) {
+	j, err := s.jobRow(ctx, id)
+	if err != nil {
+		return File{}, err
+	}
+	f := File{Name: j.Original.Name, Header: j.Original.Header}
+	if j.Original.Payload != 0 {
+		f.Payload, err = s.Payload(ctx, j.Original.Payload)
+	}
+	return f, err
+}
+
+// FailedJobs lists a source's jobs whose status is failed, oldest first.
+func (s *Store) FailedJobs(ctx context.Context, source flow.Address) iter.Seq2[flow.FailedJob, error] {
+	var after int64
+	return paged(func() (page []flow.FailedJob, err error) {
+		var rows []*jobRow
+		err = s.readers.each(ctx, `SELECT id, body FROM jobs WHERE source = $1 AND status = 'failed' AND id > $2 ORDER BY id LIMIT 50`,
+			args{string(source), after}, scanJobs(&rows))
+		if err != nil {
+			return nil, err
+		}
+		for _, j := range rows {
+			failed := flow.FailedJob{Job: j.view()}
+			if j.Original.Payload != 0 {
+				if failed.Original, err = s.Payload(ctx, j.Original.Payload); err != nil {
+					return nil, err
+				}
+			}
+			var steps []*stepRow
+			if err := s.readers.each(ctx, selectSteps+failedOfJob, args{j.key, j.key + MaxSteps, maxThrows}, scanSteps(&steps)); err != nil {
+				return nil, err
+			}
+			for _, step := range steps {
+				failed.Throws = append(failed.Throws, step.Throw())
+			}
+			page, after = append(page, failed), j.key
+		}
+		return page, nil
+	})
+}

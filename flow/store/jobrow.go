@@ -1,0 +1,127 @@
+package store
+
+import (
+	"database/sql"
+	"strconv"
+	"time"
+
+	"github.com/waybill-flow/waybill/flow"
+)
+
+// A jobRow is a job as stored. Its cbor tags are the store's format.
+type jobRow struct {
+	Stamp    uint64       `cbor:"1,keyasint"`
+	Source   flow.Address `cbor:"2,keyasint"`
+	Original flow.Content `cbor:"3,keyasint"`
+	Size     int64        `cbor:"4,keyasint,omitempty"`
+	Ref      string       `cbor:"5,keyasint,omitempty"`
+	Received time.Time    `cbor:"6,keyasint"`
+	Updated  time.Time    `cbor:"7,keyasint"`
+	// Counts includes, as queued, the outputs that are published but not yet steps.
+	Counts   flow.Counts `cbor:"8,keyasint"`
+	Outcomes flow.Counts `cbor:"9,keyasint"`
+	Skipped  int         `cbor:"10,keyasint,omitempty"`
+	Retries  int         `cbor:"11,keyasint,omitempty"`
+	// Steps and Payloads are the last numbers given out.
+	Steps    int64 `cbor:"12,keyasint,omitempty"`
+	Payloads int64 `cbor:"13,keyasint,omitempty"`
+	// Key is the arrival's.
+	Key string `cbor:"14,keyasint,omitempty"`
+	// OnFailed is told when the job ends with failures, and then cleared.
+	OnFailed flow.Address `cbor:"15,keyasint,omitempty"`
+	// By is the operator who submitted the job.
+	By string `cbor:"16,keyasint,omitempty"`
+	// Purging says that retention has begun to remove the job.
+	Purging bool `cbor:"17,keyasint,omitempty"`
+
+	key            int64
+	wasFailed      bool
+	touched, dirty bool
+}
+
+var jobsTable = newTable("jobs",
+	[]string{"id", "source", "name", "ref", "received", "updated", "status", "body"},
+	"ON CONFLICT (id) DO UPDATE SET "+replacing("updated", "status", "body"))
+
+func (j *jobRow) id() string { return makeID(j.Stamp, j.key) }
+
+func (j *jobRow) view() flow.Job {
+	return flow.Job{
+		ID: j.id(), Flow: j.Source.Flow(), Source: j.Source.Name(), Name: j.Original.Name, Size: j.Size, Ref: j.Ref,
+		Received: j.Received, Updated: j.Updated, Status: j.Counts.Status(), Counts: j.Counts,
+		Outcomes: j.Outcomes, Summary: j.Outcomes.String(), Skipped: j.Skipped, Retries: j.Retries,
+	}
+}
+
+// scanJobs reads rows of "id, body".
+func scanJobs(list *[]*jobRow) func(*sql.Rows) error {
+	return func(rows *sql.Rows) error {
+		j := new(jobRow)
+		*list = append(*list, j)
+		return rows.Scan(&j.key, decoded{j})
+	}
+}
+
+func (b *batch) newJob(source flow.Address) *jobRow {
+	if b.lastJob == 0 {
+		// Retention notes the last number, so that none is used twice.
+		var stored, noted int64
+		b.row(`SELECT id FROM jobs ORDER BY id DESC LIMIT 1`, nil, &stored)
+		b.row(`SELECT value FROM meta WHERE name = 'last_job'`, nil, &noted)
+		if b.err != nil {
+			return &jobRow{Counts: flow.Counts{}, Outcomes: flow.Counts{}}
+		}
+		b.lastJob = max(stored>>stepBits, noted)
+	}
+	b.lastJob++
+	j := &jobRow{
+		key: b.lastJob << stepBits, Stamp: newStamp(), Source: source, Received: b.now,
+		Counts: flow.Counts{}, Outcomes: flow.Counts{},
+	}
+	b.jobs[j.key] = j
+	b.saveJob(j)
+	return j
+}
+
+// notePurged keeps the number of a removed job from being given out again.
+func (b *batch) notePurged(j *jobRow) {
+	var noted int64
+	if b.row(`SELECT value FROM meta WHERE name = 'last_job'`, nil, &noted); noted < j.key>>stepBits {
+		b.setMeta("last_job", strconv.FormatInt(j.key>>stepBits, 10))
+	}
+}
+
+// job returns nil if there is none with that key.
+func (b *batch) job(key int64) *jobRow {
+	j := b.jobs[key]
+	if j == nil {
+		j = &jobRow{key: key}
+		if !b.row(`SELECT body FROM jobs WHERE id = $1`, args{key}, decoded{j}) {
+			return nil
+		}
+		j.wasFailed = j.Counts.Status() == flow.StatusFailed
+		b.jobs[key] = j
+	}
+	b.touchJob(j)
+	return j
+}
+
+func (b *batch) touchJob(j *jobRow) {
+	if !j.touched {
+		j.touched, b.touchedJobs = true, append(b.touchedJobs, j)
+	}
+}
+
+func (b *batch) saveJob(j *jobRow) {
+	b.touchJob(j)
+	j.Updated = b.now
+	if !j.dirty {
+		j.dirty, b.dirtyJobs = true, append(b.dirtyJobs, j)
+	}
+}
+
+func (b *batch) putJob(j *jobRow) {
+	j.dirty = false
+	b.put(jobsTable, j.key, string(j.Source), searchable(j.Original.Name), optional(j.Ref),
+		j.Received.UnixNano(), j.Updated.UnixNano(), string(j.Counts.Status()), encode(j))
+}

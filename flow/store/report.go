@@ -1,0 +1,82 @@
+package store
+
+import (
+	"fmt"
+	"maps"
+	"path"
+	"strings"
+
+	"github.com/waybill-flow/waybill/flow"
+)
+
+// maxThrows is the most throws that a report or a flow.FailedJob lists.
+const maxThrows = 100
+
+// redContent is what goes down the red path of a step: its file with its error, or a report if it has no file.
+func (b *batch) redContent(s *stepRow) flow.Content {
+	throw := s.Throw()
+	c := s.Content
+	if c.Payload == 0 {
+		c = b.report(s.job, s.Name, describe(s), nil)
+	}
+	c.Error = &throw
+	return c
+}
+
+// report makes a message whose name and headers show that it is no business file.
+func (b *batch) report(j *jobRow, subject, text string, extra flow.Header) flow.Content {
+	header := flow.Header{"Content-Type": "text/plain; charset=utf-8", "Waybill-Report": subject}
+	maps.Copy(header, extra)
+	name := path.Base(subject)
+	return flow.Content{
+		Name: strings.ToValidUTF8(name[:min(len(name), 200)], "") + ".failure-report.txt", Header: header, Report: true,
+		Size: int64(len(text)), Payload: b.keepBlob(j, inlineBlob([]byte(text))),
+	}
+}
+
+func describe(s *stepRow) string {
+	text := fmt.Sprintf("%s at %s: %s (%s, %s)\n", s.Name, s.address, s.Failure.Cause, s.Failure.Class, flow.Plural(s.Tries, "attempt"))
+	if s.Failure.Hint != "" {
+		text += "  " + s.Failure.Hint + "\n"
+	}
+	return text
+}
+
+// failedOfJob goes by way of the tallies, so that it reads only the failed steps of a big job.
+const failedOfJob = `WHERE connector IN (SELECT connector FROM tallies) AND state = 'failed' AND state <> 'succeeded'
+	AND id BETWEEN $1 AND $2 ORDER BY +id LIMIT $3`
+
+// reportFailedJobs notes the jobs that turned or stopped being failed, and tells their on_job_failed.
+func (b *batch) reportFailedJobs() {
+	for _, j := range b.touchedJobs {
+		if j.OnFailed != "" && j.Counts.Status() == flow.StatusFailed {
+			b.reportFailed(j)
+		}
+		if failed := j.Counts.Status() == flow.StatusFailed; failed != j.wasFailed || j.Counts.Unfinished() == 0 && j.Retries > 0 {
+			j.wasFailed = failed
+			b.news.FailedJobsChanged = append(b.news.FailedJobsChanged, j.Source)
+		}
+	}
+}
+
+func (b *batch) reportFailed(j *jobRow) {
+	b.flushCounters()
+	failed := b.findSteps(failedOfJob, j.key, j.key+MaxSteps, maxThrows)
+	if len(failed) == 0 {
+		return
+	}
+	summary := j.Outcomes.String()
+	var text strings.Builder
+	fmt.Fprintf(&text, "%s finished with errors: %s.\n\n", j.Original.Name, summary)
+	for _, s := range failed {
+		text.WriteString(describe(s))
+	}
+	if more := j.Counts[flow.Failed] - len(failed); more > 0 {
+		fmt.Fprintf(&text, "and %d more\n", more)
+	}
+	c := b.report(j, j.Original.Name, text.String(), flow.Header{"Waybill-Summary": summary})
+	throw := failed[0].Throw()
+	c.Error = &throw
+	b.newStep(j, nil, j.OnFailed, flow.ViaJobFailed, c)
+	j.OnFailed = ""
+}

@@ -1,0 +1,151 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"io"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/waybill-flow/waybill/flow"
+)
+
+// trafficKept is how long the minutes of traffic stay, whatever the retention of jobs.
+const trafficKept = 35 * flow.Day
+
+// Purge removes the succeeded and canceled jobs that have not changed since cutoff, and returns how many.
+func (s *Store) Purge(ctx context.Context, cutoff time.Time) (removed int, err error) {
+	for after, old := int64(0), true; old; {
+		var due []int64
+		old = false
+		err := s.readers.each(ctx, `SELECT id, received, updated, status FROM jobs WHERE id > $1 ORDER BY id LIMIT $2`, args{after, Chunk},
+			func(rows *sql.Rows) error {
+				var received, updated int64
+				var status flow.Status
+				err := rows.Scan(&after, &received, &updated, &status)
+				old = old || received < cutoff.UnixNano()
+				if updated < cutoff.UnixNano() && purgeable(status) {
+					due = append(due, after)
+				}
+				return err
+			})
+		if err != nil {
+			return removed, err
+		}
+		for len(due) > 0 {
+			err := s.write(ctx, func(b *batch) error {
+				for budget := Chunk; budget > 0 && len(due) > 0; {
+					j := b.job(due[0])
+					if j != nil && (j.Purging || j.Updated.Before(cutoff) && purgeable(j.Counts.Status())) {
+						if budget -= b.purge(j); j.Purging {
+							continue
+						}
+						removed++
+					}
+					due = due[1:]
+				}
+				return nil
+			})
+			if err != nil {
+				return removed, err
+			}
+		}
+	}
+	return removed, s.write(ctx, func(b *batch) error {
+		b.exec(`DELETE FROM actions WHERE at < $1`, min(cutoff.UnixNano(), b.now.Add(-365*flow.Day).UnixNano()))
+		b.exec(`DELETE FROM traffic WHERE connector IN (SELECT connector FROM tallies) AND minute < $1`, b.now.Add(-trafficKept).UnixNano())
+		return nil
+	})
+}
+
+func purgeable(s flow.Status) bool { return s == flow.StatusSucceeded || s == flow.StatusCanceled }
+
+// purge removes a chunk of a job's rows from its end, and returns about how many. A job that has more
+// is left Purging, which hides it from every operation.
+func (b *batch) purge(j *jobRow) int {
+	b.flush()
+	rows := max(j.Steps, j.Payloads)
+	left := max(rows-Chunk, 0)
+	span := args{j.key + left + 1, j.key + MaxSteps}
+	b.each(`DELETE FROM steps WHERE id BETWEEN $1 AND $2 RETURNING connector, state`, span, func(rows *sql.Rows) error {
+		var connector flow.Address
+		var state flow.StepState
+		err := rows.Scan(&connector, &state)
+		b.countersOf(connector).Steps.Add(state, -1)
+		return err
+	})
+	var files []sql.NullString
+	b.each(`DELETE FROM payloads WHERE id BETWEEN $1 AND $2 RETURNING file`, span, collect(&files))
+	if files = slices.DeleteFunc(files, func(f sql.NullString) bool { return !f.Valid }); len(files) > 0 {
+		b.afterCommit = append(b.afterCommit, func() {
+			for _, file := range files {
+				b.store.files.remove(file.String)
+			}
+		})
+	}
+	b.exec(`DELETE FROM history WHERE step BETWEEN $1 AND $2`, span...)
+	j.Steps, j.Payloads, j.Purging = min(j.Steps, left), min(j.Payloads, left), left > 0
+	if j.Purging {
+		b.putJob(j)
+		return Chunk
+	}
+	if j.Key != "" {
+		b.exec(`DELETE FROM arrivals WHERE source = $1 AND hash = $2 AND NOT lasting`, string(j.Source), hashOf(j.Key))
+	}
+	b.exec(`DELETE FROM jobs WHERE id = $1`, j.key)
+	b.notePurged(j)
+	b.countersOf(j.Source).Jobs--
+	delete(b.jobs, j.key)
+	for key := j.key + 1; key <= j.key+rows; key++ {
+		delete(b.steps, key)
+	}
+	return int(rows) + 1
+}
+
+// Sweep removes the payload files from before cutoff that nothing names. A crash leaves those behind.
+func (s *Store) Sweep(ctx context.Context, cutoff time.Time) error {
+	return s.orphans(ctx, cutoff, s.files.remove)
+}
+
+func (s *Store) orphans(ctx context.Context, cutoff time.Time, found func(name string)) error {
+	// Outputs move from staged to payloads, so reading them in that order misses none.
+	staged := map[string]bool{}
+	err := s.readers.each(ctx, `SELECT body FROM staged`, nil, func(rows *sql.Rows) error {
+		var chunk []stagedOutput
+		err := rows.Scan(decoded{&chunk})
+		for _, out := range chunk {
+			staged[out.Blob.File] = true
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	folder, err := os.Open(s.files.dir)
+	if err != nil {
+		return err
+	}
+	defer folder.Close()
+	for {
+		entries, err := folder.ReadDir(Chunk)
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		for _, entry := range entries {
+			named, err := s.readers.row(ctx, `SELECT id FROM payloads WHERE file = $1 LIMIT 1`, args{entry.Name()}, new(int64))
+			if err != nil {
+				return err
+			}
+			if named || staged[entry.Name()] {
+				continue
+			}
+			if info, err := entry.Info(); err == nil && info.ModTime().Before(cutoff) {
+				found(entry.Name())
+			}
+		}
+	}
+}

@@ -1,0 +1,79 @@
+package store
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+)
+
+// Format is the version of the stored data that this build writes.
+const Format = 1
+
+// The schema keeps a step's attempts and events in its own row, as CBOR, and has columns only for
+// what is searched. Times are Unix nanoseconds. Every index is partial, so a step that succeeds at
+// once touches only steps_open. ids.go explains the keys.
+var coreSchema = []string{
+	`CREATE TABLE jobs (id {key}, source TEXT NOT NULL, name TEXT NOT NULL, ref TEXT,
+		received BIGINT NOT NULL, updated BIGINT NOT NULL, status TEXT NOT NULL, body {bytes} NOT NULL)`,
+	`CREATE INDEX jobs_ref ON jobs (ref) WHERE ref IS NOT NULL`,
+	`CREATE INDEX jobs_failed ON jobs (source, id) WHERE status = 'failed'`,
+
+	`CREATE TABLE steps (id {key}, connector TEXT NOT NULL, name TEXT NOT NULL, item TEXT,
+		state TEXT NOT NULL, due BIGINT, class TEXT, ref TEXT, body {bytes} NOT NULL)`,
+	`CREATE INDEX steps_due ON steps (connector, due, id) WHERE due IS NOT NULL`,
+	`CREATE INDEX steps_open ON steps (connector, state, id) WHERE state <> 'succeeded'`,
+	`CREATE INDEX steps_ref ON steps (ref) WHERE ref IS NOT NULL`,
+	`CREATE INDEX steps_item ON steps (item, id) WHERE item IS NOT NULL`,
+	// The older attempts and events of a step that has many.
+	`CREATE TABLE history (step BIGINT NOT NULL, seq BIGINT NOT NULL, body {bytes} NOT NULL, PRIMARY KEY (step, seq))`,
+
+	`CREATE TABLE payloads (id {key}, size BIGINT NOT NULL, sha256 {bytes} NOT NULL, crc BIGINT NOT NULL, file TEXT, data {bytes})`,
+	`CREATE INDEX payloads_file ON payloads (file) WHERE file IS NOT NULL`,
+
+	`CREATE TABLE arrivals (source TEXT NOT NULL, hash {bytes} NOT NULL, lasting BOOLEAN NOT NULL, body {bytes} NOT NULL,
+		PRIMARY KEY (source, hash)) {compact}`,
+
+	// A processor's outputs, unseen until the step is in published.
+	`CREATE TABLE staged (step BIGINT NOT NULL, seq BIGINT NOT NULL, body {bytes} NOT NULL, PRIMARY KEY (step, seq))`,
+	`CREATE TABLE published (step {key}, connector TEXT NOT NULL)`,
+	// The latest version of each keyed item, and the newest step at each overwritten destination.
+	`CREATE TABLE items (connector TEXT NOT NULL, hash {bytes} NOT NULL, sha256 {bytes} NOT NULL, job BIGINT NOT NULL,
+		PRIMARY KEY (connector, hash)) {compact}`,
+	`CREATE TABLE destinations (connector TEXT NOT NULL, hash {bytes} NOT NULL, step BIGINT NOT NULL,
+		PRIMARY KEY (connector, hash)) {compact}`,
+	`CREATE TABLE quota (step {key}, connector TEXT NOT NULL, at BIGINT NOT NULL)`,
+	`CREATE INDEX quota_at ON quota (connector, at)`,
+
+	`CREATE TABLE state (connector TEXT NOT NULL, name TEXT NOT NULL, value {bytes} NOT NULL, PRIMARY KEY (connector, name))`,
+	`CREATE TABLE tallies (connector TEXT PRIMARY KEY, ` + counterColumns(tallyColumns) + `) {compact}`,
+	`CREATE TABLE traffic (connector TEXT NOT NULL, minute BIGINT NOT NULL, last BIGINT NOT NULL, ` +
+		counterColumns(trafficColumns) + `, PRIMARY KEY (connector, minute)) {compact}`,
+	`CREATE TABLE notices (seq {serial}, body {bytes} NOT NULL)`,
+	`CREATE TABLE actions (seq {serial}, at BIGINT NOT NULL, body {bytes} NOT NULL)`,
+}
+
+// migrations[n] takes a store from format n to n+1.
+func migrations() [][]string {
+	return [][]string{slices.Concat(coreSchema, alertSchema)}
+}
+
+func (b *batch) migrate() error {
+	b.exec(`CREATE TABLE IF NOT EXISTS meta (name TEXT PRIMARY KEY, value TEXT NOT NULL)`)
+	var format int
+	b.row(`SELECT value FROM meta WHERE name = 'format'`, nil, &format)
+	if format > Format {
+		return fmt.Errorf("its format is %d and this Waybill knows formats up to %d; run the newer Waybill that wrote it", format, Format)
+	}
+	for _, migration := range migrations()[format:] {
+		for _, statement := range migration {
+			b.exec(b.store.db.ddl(statement))
+		}
+		format++
+		b.setMeta("format", strconv.Itoa(format))
+	}
+	return nil
+}
+
+func (b *batch) setMeta(name, value string) {
+	b.exec(`INSERT INTO meta (name, value) VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET value = excluded.value`, name, value)
+}

@@ -1,0 +1,76 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+
+	_ "modernc.org/sqlite" // registers the driver
+)
+
+const (
+	sqliteFile    = "waybill.db"
+	sqliteReaders = 4
+)
+
+type sqlite struct{ writes, reads *sql.DB }
+
+func openSQLite(dir string, scratch bool) (database, error) {
+	path, err := filepath.Abs(filepath.Join(dir, sqliteFile))
+	if err != nil {
+		return nil, err
+	}
+	// SQLite would make the file readable by all, and gives its journal the same mode.
+	file, err := os.OpenFile(path, os.O_CREATE|os.O_RDWR, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	if err := file.Close(); err != nil {
+		return nil, err
+	}
+	synchronous := "synchronous(FULL)"
+	if scratch {
+		synchronous = "synchronous(OFF)"
+	}
+	open := func(pragmas ...string) (*sql.DB, error) {
+		query := url.Values{"_pragma": append(pragmas, "busy_timeout(10000)")}
+		name := url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(path), "/"), RawQuery: query.Encode()}
+		return sql.Open("sqlite", name.String())
+	}
+	var db sqlite
+	db.writes, err = open("journal_mode(WAL)", synchronous, "fullfsync(ON)", "wal_autocheckpoint(1000)",
+		"journal_size_limit(67108864)", "cache_size(-8192)", "temp_store(MEMORY)")
+	if err != nil {
+		return nil, err
+	}
+	if db.reads, err = open("query_only(ON)"); err != nil {
+		return nil, errors.Join(err, db.writes.Close())
+	}
+	db.reads.SetMaxOpenConns(sqliteReaders)
+	db.reads.SetMaxIdleConns(sqliteReaders)
+	return db, nil
+}
+
+func (db sqlite) reader() *sql.DB { return db.reads }
+
+func (db sqlite) writer(ctx context.Context) (*sql.Conn, error) { return db.writes.Conn(ctx) }
+
+func (sqlite) ddl(statement string) string {
+	return strings.NewReplacer(
+		"{key}", "INTEGER PRIMARY KEY",
+		"{serial}", "INTEGER PRIMARY KEY AUTOINCREMENT",
+		"{bytes}", "BLOB",
+		"{compact}", "WITHOUT ROWID",
+	).Replace(statement)
+}
+
+func (sqlite) glob(column, placeholder, pattern string) (condition, value string) {
+	return column + " GLOB " + placeholder, strings.ReplaceAll(pattern, "[!", "[^")
+}
+
+// Close closes the writer last, so that it folds the journal into the file.
+func (db sqlite) Close() error { return errors.Join(db.reads.Close(), db.writes.Close()) }

@@ -1,0 +1,88 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"math"
+	"time"
+
+	"github.com/waybill-flow/waybill/flow"
+)
+
+// Get returns a value of a connector's state, or nil.
+func (s *Store) Get(ctx context.Context, connector flow.Address, name string) (value []byte, err error) {
+	_, err = s.readers.row(ctx, `SELECT value FROM state WHERE connector = $1 AND name = $2`, args{string(connector), name}, &value)
+	return value, err
+}
+
+// GetAll returns the value of that name for every connector that has one.
+func (s *Store) GetAll(ctx context.Context, name string) (map[flow.Address][]byte, error) {
+	values := map[flow.Address][]byte{}
+	return values, s.readers.each(ctx, `SELECT connector, value FROM state WHERE name = $1`, args{name}, func(rows *sql.Rows) error {
+		var connector flow.Address
+		var value []byte
+		err := rows.Scan(&connector, &value)
+		values[connector] = value
+		return err
+	})
+}
+
+// Put sets a value of a connector's state. An empty one removes it.
+func (s *Store) Put(ctx context.Context, connector flow.Address, name string, value []byte) error {
+	return s.write(ctx, func(b *batch) error {
+		if len(value) == 0 {
+			b.exec(`DELETE FROM state WHERE connector = $1 AND name = $2`, string(connector), name)
+		} else {
+			b.exec(`INSERT INTO state (connector, name, value) VALUES ($1, $2, $3)
+				ON CONFLICT (connector, name) DO UPDATE SET value = excluded.value`, string(connector), name, value)
+		}
+		return nil
+	})
+}
+
+// Encode and Decode write and read values of state in the store's own format.
+func Encode(value any) []byte { return encode(value) }
+
+// Decode reads what Encode wrote. It leaves value alone for no data.
+func Decode(data []byte, value any) error {
+	if len(data) == 0 {
+		return nil
+	}
+	return decoded{value}.Scan(data)
+}
+
+// An Action is something that an operator did.
+type Action struct {
+	Seq int64     `json:"seq" cbor:"-"`
+	At  time.Time `json:"at" cbor:"1,keyasint"`
+	By  string    `json:"by" cbor:"2,keyasint"`
+	// Verb is the command, such as "retry", and Object what it was given.
+	Verb   string `json:"action" cbor:"3,keyasint"`
+	Object string `json:"object" cbor:"4,keyasint,omitempty"`
+	Detail string `json:"detail,omitempty" cbor:"5,keyasint,omitempty"`
+}
+
+// Record adds an action, at the present time, to the list of who did what.
+func (s *Store) Record(ctx context.Context, a Action) error {
+	return s.write(ctx, func(b *batch) error {
+		a.At = b.now
+		b.exec(`INSERT INTO actions (at, body) VALUES ($1, $2)`, a.At.UnixNano(), encode(a))
+		return nil
+	})
+}
+
+// Actions returns the newest actions before the given Seq, or of all for zero.
+func (s *Store) Actions(ctx context.Context, before int64, limit int) ([]Action, error) {
+	if before == 0 {
+		before = math.MaxInt64
+	}
+	actions := []Action{}
+	err := s.readers.each(ctx, `SELECT seq, body FROM actions WHERE seq < $1 ORDER BY seq DESC LIMIT $2`, args{before, limit},
+		func(rows *sql.Rows) error {
+			var a Action
+			err := rows.Scan(&a.Seq, decoded{&a})
+			actions = append(actions, a)
+			return err
+		})
+	return actions, err
+}

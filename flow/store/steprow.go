@@ -1,0 +1,192 @@
+package store
+
+import (
+	"database/sql"
+	"fmt"
+	"slices"
+
+	"github.com/waybill-flow/waybill/flow"
+)
+
+// A stepRow is a step as stored. Its cbor tags, beside those of flow.Step, are the store's format.
+type stepRow struct {
+	flow.Step
+	// Spilled counts the step's rows in history.
+	Spilled int64 `cbor:"100,keyasint,omitempty"`
+	// Splitter is the processor that made the step's item.
+	Splitter flow.Address `cbor:"101,keyasint,omitempty"`
+	// HoldsUnit says that the step has a row in quota that it would give back.
+	HoldsUnit bool `cbor:"102,keyasint,omitempty"`
+
+	key            int64
+	address        flow.Address
+	job            *jobRow
+	counted        counted
+	touched, dirty bool
+}
+
+// counted is what the job's counts and the connector's tally hold for a step.
+type counted struct {
+	state   flow.StepState
+	outcome bool
+	tries   int
+}
+
+func (s *stepRow) counts() counted {
+	return counted{s.State, s.Error == nil && s.Via != flow.ViaReply && !s.HandedOn, s.Tries}
+}
+
+var (
+	stepsTable = newTable("steps",
+		[]string{"id", "connector", "name", "item", "state", "due", "class", "ref", "body"},
+		"ON CONFLICT (id) DO UPDATE SET "+replacing("state", "due", "class", "ref", "body"))
+	historyTable = newTable("history", []string{"step", "seq", "body"}, "")
+)
+
+const selectSteps = `SELECT id, connector, state, body FROM steps `
+
+// scanSteps reads the rows of selectSteps.
+func scanSteps(list *[]*stepRow) func(*sql.Rows) error {
+	return func(rows *sql.Rows) error {
+		s := new(stepRow)
+		var connector, state string
+		if err := rows.Scan(&s.key, &connector, &state, decoded{s}); err != nil {
+			return err
+		}
+		s.address, s.State = flow.Address(connector), flow.StepState(state)
+		s.Flow, s.Connector, s.Job = s.address.Flow(), s.address.Name(), JobOf(s.ID)
+		s.counted = s.counts()
+		*list = append(*list, s)
+		return nil
+	}
+}
+
+// findSteps returns the steps that match the end of a query, as this transaction has them.
+func (b *batch) findSteps(where string, values ...any) []*stepRow {
+	b.flush()
+	return b.loadSteps(where, values...)
+}
+
+func (b *batch) loadSteps(where string, values ...any) []*stepRow {
+	var found []*stepRow
+	b.each(selectSteps+where, values, scanSteps(&found))
+	for i, s := range found {
+		if known := b.steps[s.key]; known != nil {
+			found[i] = known
+		} else if s.job = b.job(jobKey(s.key)); s.job == nil || s.job.Purging {
+			found[i] = nil
+			continue
+		}
+		b.steps[s.key] = found[i]
+		b.touchStep(found[i])
+	}
+	return slices.DeleteFunc(found, func(s *stepRow) bool { return s == nil })
+}
+
+// step returns nil if there is none with that ID.
+func (b *batch) step(id string) *stepRow {
+	stamp, key := parseID(id)
+	if s := b.stepAt(key); s != nil && s.job.Stamp == stamp {
+		return s
+	}
+	return nil
+}
+
+func (b *batch) stepAt(key int64) *stepRow {
+	if s := b.steps[key]; s != nil {
+		return s
+	}
+	if found := b.loadSteps(`WHERE id = $1`, key); len(found) > 0 {
+		return found[0]
+	}
+	return nil
+}
+
+// newStep queues a message at a connector. from is nil for the source.
+func (b *batch) newStep(j *jobRow, from *stepRow, to flow.Address, via flow.Via, c flow.Content) *stepRow {
+	if j.Steps++; j.Steps > MaxSteps {
+		b.fail(fmt.Errorf("job %s has more than %d steps", j.id(), MaxSteps))
+	}
+	s := &stepRow{key: j.key + j.Steps, address: to, job: j}
+	s.Step = flow.Step{
+		ID: makeID(j.Stamp, s.key), Job: j.id(), Flow: to.Flow(), Connector: to.Name(), Via: via, Content: c,
+		State: flow.Queued, Due: b.now, Received: j.Received, Cycle: flow.Cycle{Started: b.now},
+	}
+	if from != nil {
+		s.From, s.Splitter = from.ID, from.Splitter
+		if c.Error != nil && c.Item == from.Item {
+			from.RedSteps = append(from.RedSteps, s.ID)
+		}
+	}
+	b.steps[s.key], b.fresh = s, append(b.fresh, s)
+	b.saveStep(s)
+	return s
+}
+
+func (b *batch) touchStep(s *stepRow) {
+	if !s.touched {
+		s.touched, b.touchedSteps = true, append(b.touchedSteps, s)
+	}
+}
+
+// saveStep marks a step as changed, and brings all that counts it up to date.
+func (b *batch) saveStep(s *stepRow) {
+	b.touchStep(s)
+	if !s.dirty {
+		s.dirty, b.dirtySteps = true, append(b.dirtySteps, s)
+	}
+	was, is := s.counted, s.counts()
+	if was == is {
+		return
+	}
+	s.counted = is
+	j := s.job
+	b.saveJob(j)
+	j.Retries += max(is.tries-1, 0) - max(was.tries-1, 0)
+	for sign, c := range [...]counted{was, is} {
+		if c.state != "" {
+			j.Counts.Add(c.state, 2*sign-1)
+		}
+		if c.outcome {
+			j.Outcomes.Add(c.state, 2*sign-1)
+		}
+	}
+	b.count(s, was, is)
+	if was.state != is.state && was.state != "" {
+		b.left(s, was.state)
+	}
+}
+
+// A row keeps this many attempts, and events to match, so that rewriting it stays cheap.
+const (
+	inlineAttempts = 16
+	inlineEvents   = 3 * inlineAttempts
+)
+
+type history struct {
+	Attempts []flow.Attempt `cbor:"1,keyasint"`
+	Events   []flow.Event   `cbor:"2,keyasint"`
+}
+
+func (b *batch) putStep(s *stepRow) {
+	s.dirty = false
+	if len(s.Attempts) > inlineAttempts || len(s.Events) > inlineEvents {
+		older := max(len(s.Attempts)-1, 0) // the rules still need the last attempt
+		b.put(historyTable, s.key, s.Spilled, encode(history{s.Attempts[:older], s.Events}))
+		s.Attempts, s.Events, s.Spilled = s.Attempts[older:], nil, s.Spilled+1
+	}
+	var item, due, class, ref any
+	if s.Item != nil {
+		item = optional(s.Item.Key)
+	}
+	if s.State.Waiting() {
+		due = s.Due.UnixNano()
+	}
+	if s.Failure != nil {
+		class = string(s.Failure.Class)
+	}
+	if s.Receipt != nil {
+		ref = optional(s.Receipt.Ref)
+	}
+	b.put(stepsTable, s.key, string(s.address), searchable(s.Name), item, string(s.State), due, class, ref, encode(s))
+}
