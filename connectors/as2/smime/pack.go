@@ -29,35 +29,6 @@ const (
 	typeBytes     = "application/octet-stream"
 )
 
-// A Body is content of a known size that can be written any number of times.
-type Body struct {
-	Size  int64
-	Write func(io.Writer) error
-}
-
-// Bytes returns data as a body.
-func Bytes(data []byte) Body {
-	return Body{int64(len(data)), func(w io.Writer) error {
-		_, err := w.Write(data)
-		return err
-	}}
-}
-
-func join(bodies ...Body) (joined Body) {
-	for _, b := range bodies {
-		joined.Size += b.Size
-	}
-	joined.Write = func(w io.Writer) error {
-		for _, b := range bodies {
-			if err := b.Write(w); err != nil {
-				return err
-			}
-		}
-		return nil
-	}
-	return joined
-}
-
 // A Part is a MIME entity on its way out. The outermost one's header goes into the HTTP header.
 type Part struct {
 	Header http.Header

@@ -3,11 +3,15 @@ package smime
 import (
 	"bytes"
 	"crypto"
+	"crypto/rand"
 	"crypto/x509"
 	"errors"
 	"io"
+	"maps"
 	"net/http"
 	"net/textproto"
+	"strconv"
+	"time"
 
 	"github.com/waybill-flow/waybill/connectors/as2/cms"
 	"github.com/waybill-flow/waybill/connectors/as2/entity"
@@ -20,19 +24,50 @@ const MaxReceipt = 512 << 10
 // ErrUnsigned is Verify's error for an MDN that has no signature.
 var ErrUnsigned = errors.New("it is not signed")
 
-// PackReceipt returns the Content-Type and body of an MDN, signed unless the packer has no key.
-func (p Packer) PackReceipt(r mdn.Report) (contentType string, body []byte, err error) {
-	contentType, body = r.Encode(p.boundary("report"))
-	if p.Signer.Key == nil {
-		return contentType, body, nil
+// An Answer is an MDN on its way out.
+type Answer struct {
+	// ID is the MDN's own Message-ID.
+	ID          string `cbor:"1,keyasint"`
+	ContentType string `cbor:"2,keyasint"`
+	Body        []byte `cbor:"3,keyasint"`
+}
+
+// NewAnswer makes the MDN that was asked for. With no key it is unsigned.
+func NewAnswer(r mdn.Report, asked mdn.Request, signer cms.Signer, now time.Time) (Answer, error) {
+	p := Packer{Signer: signer, Algorithm: "sha-256", Seed: rand.Text(), Now: now}
+	a := Answer{ID: MessageID(p.Seed)}
+	a.ContentType, a.Body = r.Encode(p.boundary("report"))
+	if !asked.Signed || signer.Key == nil {
+		return a, nil
 	}
-	signed, _, err := p.sign(Part{http.Header{"Content-Type": {contentType}}, Bytes(body)})
+	if len(asked.Algorithms) > 0 {
+		p.Algorithm = asked.Algorithms[0]
+	}
+	signed, _, err := p.sign(Part{http.Header{"Content-Type": {a.ContentType}}, Bytes(a.Body)})
 	if err != nil {
-		return "", nil, err
+		return Answer{}, err
 	}
-	buffer := bytes.NewBuffer(make([]byte, 0, signed.Body.Size))
-	err = signed.Body.Write(buffer)
-	return signed.Header.Get("Content-Type"), buffer.Bytes(), err
+	body := bytes.NewBuffer(make([]byte, 0, signed.Body.Size))
+	err = signed.Body.Write(body)
+	return Answer{a.ID, signed.Header.Get("Content-Type"), body.Bytes()}, err
+}
+
+// Header returns the MDN's HTTP header, given the names of the message that it answers.
+func (a Answer) Header(message Names) http.Header {
+	h := http.Header{"Content-Type": {a.ContentType}, "Subject": {"Message Disposition Notification"}}
+	message.Reverse().Set(h, a.ID)
+	return Spelled(h)
+}
+
+// Respond sends the MDN as the HTTP answer, and finishes that. The zero Answer is an empty one.
+func (a Answer) Respond(w http.ResponseWriter, message Names) {
+	if a.Body != nil {
+		maps.Copy(w.Header(), a.Header(message))
+	}
+	w.Header().Set("Content-Length", strconv.Itoa(len(a.Body)))
+	// These fail only if the sender has gone, and then it sends again.
+	_, _ = w.Write(a.Body)
+	_ = http.NewResponseController(w).Flush()
 }
 
 // A Receipt is an MDN as it came. Nothing vouches for its report until Verify has returned nil.

@@ -35,8 +35,6 @@ func (d digests) sum(hash crypto.Hash) []byte {
 	return nil
 }
 
-const spoolInMemory = 256 << 10
-
 // A spool holds content whose size must be known before it is sent.
 type spool struct {
 	dir    string
@@ -47,7 +45,7 @@ type spool struct {
 
 func (s *spool) Write(p []byte) (int, error) {
 	s.size += int64(len(p))
-	if s.size <= spoolInMemory {
+	if s.size <= inMemory {
 		s.memory = append(s.memory, p...)
 		return len(p), nil
 	}
