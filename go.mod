@@ -5,6 +5,7 @@ go 1.26.0
 godebug x509negativeserial=1
 
 require (
+	github.com/bmatcuk/doublestar/v4 v4.10.9
 	github.com/dustin/go-humanize v1.1.0
 	github.com/emersion/go-message v0.18.2
 	github.com/emersion/go-sasl v0.0.0-20241020182733-b788ff22d5a6

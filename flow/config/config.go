@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/waybill-flow/waybill/flow"
+	"github.com/waybill-flow/waybill/flow/config/strict"
 	"github.com/waybill-flow/waybill/flow/rules"
 )
 
@@ -23,17 +24,22 @@ type Config struct {
 	TLS       *TLS
 	Console   Console
 	Retention time.Duration
+	Log       Log
 	// Alerts is nil if the file has no global sink.
 	Alerts *Alerts
 	// Nodes are in the order of the file.
 	Nodes []*Node
 	// Secrets are the values that must never be shown.
 	Secrets []flow.Secret
+	// Tests are the items under `tests:` in all the files, left for a strict.Decoder.
+	Tests []*strict.Node
 }
 
 // A Node is one connector of the graph.
 type Node struct {
-	Address  flow.Address
+	Address flow.Address
+	// Place is where the connector's name stands.
+	Place    strict.Place
 	Type     flow.Type
 	Settings flow.Settings
 	Traits   flow.Traits

@@ -11,5 +11,6 @@ type TLS struct {
 // Console is the operators' listener.
 type Console struct {
 	Listen string `yaml:"listen" default:"127.0.0.1:8470" doc:"The address of the API, the console and the health checks."`
+	URL    string `yaml:"url" doc:"How operators reach the console, for the links in mail. Defaults to the listen address."`
 	TLS    *TLS   `yaml:"tls" doc:"Serves HTTPS."`
 }

@@ -40,6 +40,8 @@ type Result struct {
 	// OK says that every value decoded and passed its checks.
 	OK    bool
 	Links []Link
+	// Misplaced are the outermost keys that are absent because of a slip that has been reported.
+	Misplaced map[string]bool
 	// Digest covers the values and the content of the files that they name.
 	Digest string
 }
@@ -55,9 +57,9 @@ type Link struct {
 }
 
 // Decode fills what target points to from n, with defaults, and checks it. Messages call n by the
-// given name, which may be empty. The keys of the structs beside, which share n's mapping, are let through.
-func (d *Decoder) Decode(n *Node, name string, target any, beside ...reflect.Type) Result {
-	r := &run{Decoder: d, name: name, beside: beside, recorded: map[string]string{}, hidden: map[string]string{}}
+// given name, which may be empty. If several structs share n's keys, sharers lists them all.
+func (d *Decoder) Decode(n *Node, name string, target any, sharers ...reflect.Type) Result {
+	r := &run{Decoder: d, name: name, sharers: sharers, recorded: map[string]string{}, hidden: map[string]string{}}
 	v := reflect.ValueOf(target).Elem()
 	r.setDefaults(n, v, "")
 	ok := r.decode(n, v, Field{}, "", nil)
@@ -65,7 +67,7 @@ func (d *Decoder) Decode(n *Node, name string, target any, beside ...reflect.Typ
 	for _, path := range slices.Sorted(maps.Keys(r.recorded)) {
 		fmt.Fprintf(digest, "%q %q\n", path, r.recorded[path])
 	}
-	return Result{OK: ok, Links: r.links, Digest: fmt.Sprintf("%x", digest.Sum(nil))}
+	return Result{OK: ok, Links: r.links, Misplaced: r.excused, Digest: fmt.Sprintf("%x", digest.Sum(nil))}
 }
 
 // Secrets returns every flow.Secret decoded so far, and the passwords in URLs.
@@ -86,8 +88,9 @@ func (d *Decoder) Spend(n *Node, values int) bool {
 type run struct {
 	*Decoder
 	name     string
-	beside   []reflect.Type
+	sharers  []reflect.Type
 	links    []Link
+	excused  map[string]bool
 	recorded map[string]string
 	// hidden maps what messages must not show to what stands in for it.
 	hidden map[string]string
@@ -172,9 +175,12 @@ func (r *run) structure(n *Node, v reflect.Value, path string, outer *scope) boo
 	here := &scope{fields: own, excused: map[string]bool{}}
 	where := r.called(path)
 	if path == "" {
-		where = r.name
-		for _, t := range r.beside {
-			here.fields = slices.Concat(here.fields, Fields(t))
+		where, r.excused = r.name, here.excused
+		if len(r.sharers) > 0 {
+			here.fields = nil
+		}
+		for _, t := range r.sharers {
+			here.fields = append(here.fields, Fields(t)...)
 		}
 	}
 	ok := true

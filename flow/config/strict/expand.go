@@ -109,6 +109,15 @@ func (r *run) keepURLPasswords(text string) {
 	}
 }
 
+// Scrub takes the values of the variables under n, and passwords in URLs, out of a message about n.
+func (d *Decoder) Scrub(n *Node, text string) string {
+	r := &run{Decoder: d, hidden: map[string]string{}}
+	for queue := []*Node{n}; len(queue) > 0; queue = append(queue[1:], queue[0].Items...) {
+		r.expand(queue[0])
+	}
+	return r.scrub(text)
+}
+
 // scrub takes secrets and the values of variables out of a message that a connector wrote.
 func (r *run) scrub(text string) string {
 	// A short value is hidden only where it stands as a word: it would be found inside too many others.

@@ -21,18 +21,23 @@ const (
 
 // ReadFile parses a file. It returns nil if the file has no tree to go on with.
 func (d *Decoder) ReadFile(path string) *Node {
+	text, dir, ok := d.read(path)
+	if !ok {
+		return nil
+	}
+	return d.Parse(text, path, dir)
+}
+
+func (d *Decoder) read(path string) (text []byte, dir string, ok bool) {
+	d.Files = append(d.Files, path)
 	text, err := readSmall(path)
+	if err == nil {
+		dir, err = filepath.Abs(filepath.Dir(path))
+	}
 	if err != nil {
 		d.Errorf(Place{path, 1, 1}, "cannot read the file: %v", err)
-		return nil
 	}
-	dir, err := filepath.Abs(filepath.Dir(path))
-	if err != nil {
-		d.Errorf(Place{path, 1, 1}, "cannot find the file's folder: %v", err)
-		return nil
-	}
-	d.Files = append(d.Files, path)
-	return d.Parse(text, path, dir)
+	return text, dir, err == nil
 }
 
 // readSmall returns an error that leaves the path out.

@@ -7,13 +7,16 @@ import (
 	"strings"
 )
 
+// Guessing turns false at some point, or a file of nothing but wrong names would take quadratic time.
+func (d *Decoder) Guessing() bool { return d.comparisons < 300_000 }
+
 // Suggest returns the name that word is most likely a slip for, or "".
 func (d *Decoder) Suggest(word string, names iter.Seq[string]) string {
-	// Guesses stop at some point, or a file of nothing but wrong names would take quadratic time.
-	const mostComparisons, longestWord = 300_000, 140
-	if d.comparisons > mostComparisons || len(word) > longestWord {
+	const longestWord = 140
+	if !d.Guessing() {
 		return ""
 	}
+	word = word[:min(len(word), longestWord)]
 	word = fold(word)
 	best, least := "", min(len(word)/4+1, 3)+1
 	for name := range names {
@@ -85,6 +88,10 @@ func (r *run) unknownKey(entry, previous *Node, where string, fields []Field, ou
 	unknown := "unknown key " + Quote(entry.Key)
 	if where != "" {
 		unknown += " in " + where
+	}
+	if entry.Get("type") != nil {
+		r.Errorf(entry.Place, "%s; if it is a connector, indent it one level below connectors:", unknown)
+		return "connectors"
 	}
 	keys := make([]string, len(fields))
 	for i, f := range fields {

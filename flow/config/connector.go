@@ -1,0 +1,157 @@
+package config
+
+import (
+	"cmp"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/waybill-flow/waybill/flow"
+	"github.com/waybill-flow/waybill/flow/config/strict"
+	"github.com/waybill-flow/waybill/flow/rules"
+)
+
+const defaultWorkers = 4
+
+// connector is a Node while it is being checked.
+type connector struct {
+	*Node
+	flow string
+	// own are the keys written on the connector; given has those of its profiles too, but no defaults.
+	own, given *strict.Node
+	edges      []edge
+}
+
+func settingsType(t flow.Type) reflect.Type { return reflect.TypeOf(t.NewSettings()).Elem() }
+
+func (l *loader) decodeConnector(c *connector) {
+	l.Flow = c.flow
+	var whole bool
+	c.given, whole = l.withProfiles(c.own)
+	if !whole && c.given.Get("type") == nil {
+		return
+	}
+	var keys connectorKeys
+	common := reflect.TypeOf(keys)
+	if !l.findType(c) || !whole {
+		c.addEdges(l.Decode(c.given.Only(strict.Keys(common)...), "the connector", &keys).Links, false)
+		return
+	}
+
+	sharers := []reflect.Type{settingsType(c.Type), common}
+	c.Settings = c.Type.NewSettings()
+	settings := l.Decode(c.given, c.Type.Name, c.Settings, sharers...)
+	if traiter, ok := c.Settings.(flow.Traiter); ok && settings.OK {
+		c.Traits = traiter.Traits()
+	}
+	merged := l.layer(l.defaultsFor(c), c.given).Without("use")
+	decoded := l.Decode(merged, c.Type.Name, &keys, sharers...)
+	c.addEdges(decoded.Links, false)
+	c.addEdges(settings.Links, true)
+	c.Digest = digest(settings.Digest, decoded.Digest)
+	c.fill(keys, l.Site)
+
+	if resend := c.given.Get("resend"); resend != nil && settings.OK && !c.Traits.Acks {
+		l.Errorf(resend.Place, "%s waits for no ack, so resend would do nothing; %s", c.Address, resendMend(c.Type))
+	}
+	if c.Rule.Retry.ExtendedFor > 0 && keys.Shared.Retry.MaxAttempts != nil && c.Rule.Retry.MaxAttempts <= 0 && decoded.OK {
+		at := cmp.Or(c.given.Get("retry").Get("extended_for"), c.given.Get("retry").Get("max_attempts"), merged.Nearest("retry.extended_for"))
+		l.Errorf(at.Place, "extended_for never starts when max_attempts is for ever; set max_attempts to 1 or more, or extended_for: off")
+	}
+	if workers := c.own.Get("workers"); workers != nil && c.Ordered && keys.Shared.Workers > 1 {
+		l.Warnf(workers.Place, "ordered runs one step at a time, so workers does nothing; remove one of them")
+	}
+	l.checkRole(c, settings.OK && !decoded.Misplaced["next"])
+}
+
+func (l *loader) findType(c *connector) bool {
+	var key struct {
+		Type string `yaml:"type"`
+	}
+	at := c.given.Get("type")
+	if at == nil || !l.Decode(c.given.Only("type"), "", &key).OK || key.Type == "" {
+		return false
+	}
+	var names, family []string
+	for _, t := range l.types {
+		if t.Name == key.Type {
+			c.Type = t
+			return true
+		}
+		names = append(names, t.Name)
+		if protocol, _, _ := strings.Cut(key.Type, "."); strings.HasPrefix(t.Name, protocol+".") {
+			family = append(family, t.Name)
+		}
+	}
+	if len(family) > 0 {
+		names = family
+	}
+	l.Errorf(at.Place, "unknown type %s; %s", strict.Quote(at.Text), l.Choices(key.Type, names))
+	return false
+}
+
+// defaultsFor leaves out the defaults that do not apply to c.
+func (l *loader) defaultsFor(c *connector) *strict.Node {
+	unfit := []string{"on_job_failed"}
+	if c.Type.Role == flow.RoleSource {
+		unfit = []string{"fallback"}
+	}
+	if !c.Traits.Acks {
+		unfit = append(unfit, "resend")
+	}
+	return l.defaults.Without(unfit...)
+}
+
+func resendMend(t flow.Type) string {
+	switch keys := strict.Keys(settingsType(t)); {
+	case slices.Contains(keys, "ack"):
+		return "set ack: callback, or use retry for sends that fail"
+	case slices.Contains(keys, "mdn"):
+		return "set mdn: async, or use retry for sends that fail"
+	}
+	return "use retry for attempts that fail"
+}
+
+func (c *connector) fill(keys connectorKeys, site flow.Site) {
+	k := keys.Shared
+	c.Rule = rules.Rule{
+		Retry: k.Retry.rule(c.Traits.Repeat), Resend: rules.Resend(k.Resend),
+		Deadline: k.Deadline.rule(site.Timezone), Repeat: c.Traits.Repeat, Alerts: k.Alerts,
+	}
+	c.WarnAfter, c.IdleTimeout, c.Rate, c.Quota = k.WarnAfter, k.IdleTimeout, k.Rate, k.Quota
+	c.Ordered, c.Enabled, c.Expect = k.Ordered, k.Enabled, keys.Expect
+	c.Workers = cmp.Or(k.Workers, c.Traits.Workers, defaultWorkers)
+	if c.Ordered {
+		c.Workers = 1
+	}
+}
+
+// checkRole finds keys that the connector's role forbids or needs. whole says that none can have been missed.
+func (l *loader) checkRole(c *connector, whole bool) {
+	if c.Type.Role != flow.RoleSource {
+		if at := c.given.Get("on_job_failed"); at != nil {
+			l.Errorf(at.Place, "on_job_failed belongs on a source, and %s is a %s; use on_error here", c.Type.Name, c.Type.Role)
+		}
+		return
+	}
+	if at := c.given.Get("fallback"); at != nil {
+		l.Errorf(at.Place, "a source has no message to hand to a fallback; use on_error")
+	}
+	if next := c.given.Get("next"); len(next.Values()) == 0 && !slices.ContainsFunc(c.edges, edge.isBlue) && (whole || next != nil) {
+		l.Errorf(cmp.Or(next, c.own).Place, "the source %s would take files and send them nowhere; add next: and a connector's name", c.Address)
+	}
+}
+
+func (l *loader) checkClaims() {
+	holders := map[string]*connector{}
+	for _, c := range l.connectors {
+		for _, claim := range c.Traits.Claims {
+			if first := holders[claim.What]; first != nil && first != c {
+				what := l.Scrub(c.given, claim.What)
+				l.Errorf(c.given.Nearest(claim.Key).Place, "%s and %s (%s) both have %s; change one of them", c.Address, first.Address, first.Place, what)
+			} else {
+				holders[claim.What] = c
+			}
+		}
+	}
+}

@@ -1,0 +1,198 @@
+package config
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"os"
+	"path/filepath"
+	"reflect"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
+
+	"github.com/waybill-flow/waybill/flow"
+	"github.com/waybill-flow/waybill/flow/config/strict"
+)
+
+var (
+	topLevel  = []reflect.Type{reflect.TypeFor[siteKeys](), reflect.TypeFor[topKeys](), reflect.TypeFor[partKeys]()}
+	validName = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}$`)
+)
+
+// Load reads and checks a flow file and those that it includes. The Config is nil if any problem is an error.
+func Load(path string, types []flow.Type) (*Config, Problems) {
+	l := &loader{types: types, profiles: map[string]*strict.Node{}, named: map[flow.Address]*connector{}}
+	var cfg *Config
+	if root := l.ReadFile(path); root != nil {
+		cfg = l.load(root)
+	}
+	if l.Failed() {
+		return nil, l.Problems()
+	}
+	return cfg, l.Problems()
+}
+
+type loader struct {
+	strict.Decoder
+	types      []flow.Type
+	defaults   *strict.Node
+	profiles   map[string]*strict.Node
+	connectors []*connector
+	named      map[flow.Address]*connector
+	tests      []*strict.Node
+	// incomplete says that a reported fault may hide names, so that unknown ones prove nothing.
+	incomplete bool
+}
+
+func (l *loader) load(root *strict.Node) *Config {
+	var site siteKeys
+	siteDigest := l.Decode(root, "", &site, topLevel...).Digest
+	site.checkAddresses(&l.Decoder, root)
+	l.Site = site.site()
+
+	var top topKeys
+	decoded := l.Decode(root, "", &top, topLevel...)
+	l.incomplete = decoded.Misplaced["include"]
+	l.setDefaults(top.Defaults)
+	l.gather(root, topLevel...)
+	l.include(root, top.Include)
+	if len(l.connectors) == 0 && !l.Failed() {
+		l.Errorf(root.Nearest("flows").Place, "the file has no flows; add one under flows:, or see what waybill init writes")
+	}
+
+	for _, c := range l.connectors {
+		l.decodeConnector(c)
+	}
+	l.link()
+	l.checkClaims()
+	if l.Failed() {
+		return nil
+	}
+	l.warn(top.Alerts != nil)
+
+	cfg := &Config{
+		Files: l.Files, Site: l.Site, Store: site.Storage.Store, Payloads: site.Storage.payloads(root.Dir),
+		Listen: site.Listen, TLS: site.TLS, Console: site.Console,
+		Retention: top.Retention, Log: top.Log, Alerts: top.Alerts, Secrets: l.Secrets(), Tests: l.tests,
+	}
+	// Connectors are built from the Site too, but not from the listeners' certificates or logins.
+	shared := digest(l.Site.Data, l.Site.PublicURL, l.Site.ConsoleURL, l.Site.Timezone.String(), l.Decode(root.Only("smtp"), "", new(siteKeys)).Digest)
+	digests := []string{siteDigest, decoded.Digest}
+	for _, c := range l.connectors {
+		c.Digest = digest(shared, string(c.Address), c.Digest, fmt.Sprint(c.Rule.OnError, c.Rule.Fallback))
+		cfg.Nodes, digests = append(cfg.Nodes, c.Node), append(digests, c.Digest)
+	}
+	slices.Sort(digests)
+	cfg.Digest = digest(digests...)
+	return cfg
+}
+
+func digest(parts ...string) string {
+	return fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q", parts)))
+}
+
+// gather takes in the profiles, connectors and tests of one file.
+func (l *loader) gather(root *strict.Node, sharers ...reflect.Type) {
+	var part partKeys
+	decoded := l.Decode(root, "", &part, sharers...)
+	l.incomplete = l.incomplete || !decoded.OK || decoded.Misplaced["connectors"]
+	l.tests = append(l.tests, part.Tests...)
+	for _, profile := range root.Get("profiles").Entries() {
+		l.addProfile(profile)
+	}
+	for _, f := range root.Get("flows").Entries() {
+		l.checkName(f, "flow")
+		if !l.Decode(f, "the flow", new(flowKeys)).OK {
+			l.incomplete = true
+		}
+		for _, n := range f.Get("connectors").Entries() {
+			l.addConnector(flow.At(f.Key, n.Key), f.Key, n)
+		}
+	}
+}
+
+func (l *loader) addConnector(address flow.Address, flowName string, n *strict.Node) {
+	l.checkName(n, "connector")
+	if first := l.named[address]; first != nil {
+		l.Errorf(n.Place, "duplicate connector %s; it is also at %s, so remove or rename one", address, first.Place)
+		return
+	}
+	if slices.ContainsFunc(n.Entries(), func(key *strict.Node) bool { return key.Get("type") != nil }) {
+		l.incomplete = true // the next connector, indented too far
+	}
+	c := &connector{Node: &Node{Address: address, Place: n.Place}, flow: flowName, own: n}
+	l.connectors, l.named[address] = append(l.connectors, c), c
+}
+
+func (l *loader) checkName(n *strict.Node, of string) {
+	if !validName.MatchString(n.Key) {
+		l.Errorf(n.Place, `%s cannot name a %s; use up to 64 of a-z, A-Z, 0-9, "_", "-" and ".", starting with neither of the last two`, strict.Quote(n.Key), of)
+	}
+}
+
+func (l *loader) include(root *strict.Node, patterns []flow.Path) {
+	read := map[string]bool{filepath.Join(root.Dir, filepath.Base(root.File)): true}
+	for i, pattern := range patterns {
+		for _, path := range l.matches(root.Get("include").Values()[i], string(pattern)) {
+			if read[path] {
+				continue
+			}
+			read[path] = true
+			// Problems name the file as the user would, from where they named the flow file.
+			if relative, err := filepath.Rel(root.Dir, path); err == nil && filepath.IsLocal(relative) {
+				path = filepath.Join(filepath.Dir(root.File), relative)
+			}
+			if part := l.ReadFile(path); part != nil {
+				l.gatherIncluded(part)
+			} else {
+				l.incomplete = true
+			}
+		}
+	}
+}
+
+func (l *loader) gatherIncluded(part *strict.Node) {
+	mainOnly := slices.Concat(strict.Keys(topLevel[0]), strict.Keys(topLevel[1]))
+	for _, entry := range part.Only(mainOnly...).Entries() {
+		l.Errorf(entry.Place, "%s belongs in %s; an included file has only flows, profiles and tests", entry.Key, l.Files[0])
+	}
+	l.gather(part.Without(mainOnly...))
+}
+
+// matches returns the files that an item of `include` names, in the order of their names.
+func (l *loader) matches(at *strict.Node, pattern string) []string {
+	if info, err := os.Stat(pattern); err == nil && !info.IsDir() {
+		return []string{pattern}
+	}
+	// The flow file's own folder is no pattern, whatever its name holds.
+	base, rest := at.Dir, ""
+	if relative, err := filepath.Rel(base, pattern); err == nil && filepath.IsLocal(relative) {
+		rest = filepath.ToSlash(relative)
+	} else {
+		base, rest = doublestar.SplitPattern(filepath.ToSlash(pattern))
+	}
+	names, err := doublestar.Glob(os.DirFS(base), rest, doublestar.WithFilesOnly(), doublestar.WithFailOnIOErrors())
+	switch {
+	case pattern == "" && at.Text != "": // a variable that is unset or empty
+		l.incomplete = l.Failed()
+	case err != nil:
+		l.Errorf(at.Place, "cannot include %s: %v", strict.Quote(at.Text), err)
+		l.incomplete = true
+	case !strings.ContainsAny(rest, "*?[{"):
+		l.Errorf(at.Place, "cannot include %s: no such file; name a file or a pattern such as partners/*.yaml", strict.Quote(at.Text))
+		l.incomplete = true
+	case len(names) == 0:
+		l.Warnf(at.Place, "no file matches %s; patterns start from the flow file's folder", strict.Quote(at.Text))
+	}
+	var paths []string
+	for _, name := range names {
+		// Editors and macOS leave hidden files beside the real ones.
+		if !strings.HasPrefix(filepath.Base(name), ".") {
+			paths = append(paths, filepath.Join(base, name))
+		}
+	}
+	slices.Sort(paths)
+	return paths
+}
