@@ -1,0 +1,136 @@
+// Package folder takes files from, and puts files in, folders of this machine and its mounted shares.
+package folder
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/waybill-flow/waybill/connectors/internal/files"
+	"github.com/waybill-flow/waybill/flow"
+)
+
+// Receive is the type folder.receive.
+var Receive = flow.Define("folder.receive", `Takes files from a local folder or a mounted share.
+
+A file is taken once it has stopped changing, and is deleted or moved only after its job is on disk.
+The folder is created if it has never been there. See [Files](../files.md).`, newReceiver)
+
+// Send is the type folder.send.
+var Send = flow.Define("folder.send", `Puts files in a local folder or a mounted share.
+
+Each file is written under a temporary name, synced and renamed, so readers never see a part of it
+and a crash makes no second copy. Missing folders are created. See [Files](../files.md).`, newSender)
+
+type receiveSettings struct {
+	files.Taking[flow.Path] `yaml:",inline"`
+	Habits                  habits `yaml:",inline"`
+}
+
+type habits struct {
+	Poll   time.Duration `yaml:"poll" default:"5s" min:"10ms" doc:"The time between looks at the folder. On a local disk, new files are noticed sooner."`
+	Settle time.Duration `yaml:"settle" default:"2s" min:"0s" doc:"How long a file's size and time must stand still before it is taken."`
+	After  string        `yaml:"after" default:"delete" enum:"delete,move,keep" doc:"What happens to a file once it is safely stored. With keep it stays, and is taken again only if it changes."`
+}
+
+func (s *receiveSettings) Check(site flow.Site) []flow.Problem {
+	problems := s.Problems(files.Habits(s.Habits))
+	if rel, err := filepath.Rel(string(s.Path), site.Data); err == nil && (rel == "." || s.Recursive && filepath.IsLocal(rel)) {
+		problems = append(problems, flow.Problem{Key: "path", Text: "path holds Waybill's own data folder, whose files would be taken; move one of the two"})
+	}
+	return problems
+}
+
+func (s *receiveSettings) Traits() flow.Traits { return s.Taking.Traits(files.Habits(s.Habits), "") }
+
+type receiver struct {
+	*files.Taker
+	*files.ErrorFolder
+	settings *receiveSettings
+	disk     *disk
+	watches  *watches
+}
+
+func newReceiver(s *receiveSettings, env flow.Env) *receiver {
+	d := newDisk(string(s.Path), env)
+	return &receiver{
+		Taker:       files.NewTaker(d, s.Taking, files.Habits(s.Habits), env),
+		ErrorFolder: files.NewErrorFolder(d, s.Taking, files.Habits(s.Habits), env),
+		settings:    s, disk: d,
+		watches: flow.Shared(env.Commons, watchesKey{}, func() *watches { return new(watches) }),
+	}
+}
+
+func (r *receiver) Poll(ctx context.Context, in flow.Intake) error {
+	if err := r.disk.checkMount(ctx, false); err != nil {
+		return err
+	}
+	r.watches.renew(r.disk.root)
+	return r.Taker.Poll(ctx, in)
+}
+
+func (r *receiver) Fetch(ctx context.Context, key string, keep func(flow.File) error) error {
+	if err := r.disk.checkMount(ctx, false); err != nil {
+		return err
+	}
+	return r.Taker.Fetch(ctx, key, keep)
+}
+
+func (r *receiver) Diagnose(context.Context) []flow.Stage {
+	return []flow.Stage{diagnose(r.disk.root, r.settings.Habits.After != "keep")}
+}
+
+type sendSettings struct {
+	files.Placing[flow.Path] `yaml:",inline"`
+	IfExists                 string `yaml:"if_exists" default:"keep_both" enum:"keep_both,overwrite,fail" doc:"What happens when the name is taken. With keep_both the new file gets a number: a-2.xml."`
+}
+
+func (s *sendSettings) Check(flow.Site) []flow.Problem { return s.Problems() }
+
+// Traits asks for many workers, since concurrent sends share their syncs.
+func (s *sendSettings) Traits() flow.Traits { return s.Placing.Traits(128) }
+
+type sender struct {
+	*files.Placer
+	disk *disk
+}
+
+func newSender(s *sendSettings, env flow.Env) *sender {
+	d := newDisk(string(s.Path), env)
+	return &sender{files.NewPlacer(d, s.Placing, files.Collisions{IfExists: s.IfExists}, env), d}
+}
+
+func (s *sender) Send(ctx context.Context, d flow.Delivery) (flow.Receipt, error) {
+	if err := s.Probe(ctx); err != nil {
+		return flow.Receipt{}, err
+	}
+	return s.Placer.Send(ctx, d)
+}
+
+func (s *sender) Probe(ctx context.Context) error { return s.disk.checkMount(ctx, true) }
+
+func (s *sender) Diagnose(context.Context) []flow.Stage {
+	return []flow.Stage{diagnose(s.disk.root, true)}
+}
+
+// diagnose tries a folder, or the one in which it would be created, and changes nothing.
+func diagnose(root string, write bool) flow.Stage {
+	stage := flow.Stage{Name: "folder", Detail: root}
+	dir := nearestExisting(root)
+	if dir != root {
+		stage.Detail, write = root+" will be created", true
+	}
+	f, err := os.Open(dir + string(filepath.Separator) + ".")
+	if err == nil {
+		f.Close()
+	}
+	if err != nil && (!write || !errors.Is(err, fs.ErrPermission)) {
+		stage.Failure = files.Explain(err, "read", dir)
+	} else if err := writable(dir); write && err != nil {
+		stage.Failure = files.Explain(err, "write", dir)
+	}
+	return stage
+}

@@ -1,0 +1,35 @@
+package folder
+
+import (
+	"errors"
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+// lstat describes a name in dir, or a path if dir is nil.
+func lstat(dir *os.File, name string) (details, error) {
+	var s unix.Stat_t
+	err := unix.Fstatat(descriptor(dir), name, &s, unix.AT_SYMLINK_NOFOLLOW)
+	return details{
+		kind: kindOf(uint32(s.Mode)), size: s.Size, inode: s.Ino,
+		modified: s.Mtim.Nano(), changed: s.Ctim.Nano(), born: s.Btim.Nano(),
+	}, err
+}
+
+func renameNoReplace(from, to string) error {
+	err := unix.RenamexNp(from, to, unix.RENAME_EXCL)
+	if errors.Is(err, errors.ErrUnsupported) {
+		return renameByLink(from, to)
+	}
+	return err
+}
+
+func isLocal(dir string) bool {
+	var stat unix.Statfs_t
+	if unix.Statfs(dir, &stat) != nil {
+		return false
+	}
+	kind := unix.ByteSliceToString(stat.Fstypename[:])
+	return kind == "apfs" || kind == "hfs"
+}

@@ -1,0 +1,58 @@
+package folder
+
+import (
+	"errors"
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+// lstat describes a name in dir, or a path if dir is nil.
+func lstat(dir *os.File, name string) (details, error) {
+	var x unix.Statx_t
+	var err error = unix.EINTR
+	for errors.Is(err, unix.EINTR) {
+		err = unix.Statx(descriptor(dir), name, unix.AT_SYMLINK_NOFOLLOW, unix.STATX_BASIC_STATS|unix.STATX_BTIME, &x)
+	}
+	nanos := func(t unix.StatxTimestamp) int64 { return t.Sec*1e9 + int64(t.Nsec) }
+	f := details{kind: kindOf(uint32(x.Mode)), size: int64(x.Size), modified: nanos(x.Mtime), changed: nanos(x.Ctime), inode: x.Ino}
+	if x.Mask&unix.STATX_BTIME != 0 {
+		f.born = nanos(x.Btime)
+	}
+	return f, err
+}
+
+func renameNoReplace(from, to string) error {
+	err := unix.Renameat2(unix.AT_FDCWD, from, unix.AT_FDCWD, to, unix.RENAME_NOREPLACE)
+	if errors.Is(err, unix.EINVAL) || errors.Is(err, errors.ErrUnsupported) {
+		return renameByLink(from, to)
+	}
+	return err
+}
+
+func isLocal(dir string) bool {
+	const zfs = 0x2fc12fc1
+	var stat unix.Statfs_t
+	if unix.Statfs(dir, &stat) != nil {
+		return false
+	}
+	kind := uint32(stat.Type)
+	return journals(kind) || kind == zfs || kind == unix.TMPFS_MAGIC || kind == unix.OVERLAYFS_SUPER_MAGIC
+}
+
+// journals names the local file systems on which syncfs is as good as a sync of each file.
+func journals(kind uint32) bool {
+	return kind == unix.EXT4_SUPER_MAGIC || kind == unix.XFS_SUPER_MAGIC || kind == unix.BTRFS_SUPER_MAGIC || kind == unix.F2FS_SUPER_MAGIC
+}
+
+// syncDisk syncs all of the file system that holds f, and says whether that worked.
+func syncDisk(f *os.File) bool {
+	var stat unix.Statfs_t
+	fd := int(f.Fd())
+	return unix.Fstatfs(fd, &stat) == nil && journals(uint32(stat.Type)) && unix.Syncfs(fd) == nil
+}
+
+// writeError reports a failure to write f's own data, which syncfs may have told to somebody else.
+func writeError(f *os.File) error {
+	return unix.SyncFileRange(int(f.Fd()), 0, 0, unix.SYNC_FILE_RANGE_WAIT_AFTER)
+}

@@ -1,0 +1,65 @@
+package folder
+
+import (
+	"io/fs"
+	"os"
+	"path/filepath"
+	"syscall"
+
+	"golang.org/x/sys/windows"
+
+	"github.com/waybill-flow/waybill/connectors/internal/files"
+)
+
+const errOtherDisk = windows.ERROR_NOT_SAME_DEVICE
+
+func openFolder(dir string) (*os.File, error) { return os.Open(dir) }
+
+func openFile(path string, flag int, perm fs.FileMode) (*os.File, error) {
+	return os.OpenFile(path, flag, perm)
+}
+
+// lstat describes a name in dir, or a path if dir is nil.
+func lstat(dir *os.File, name string) (details, error) {
+	if dir != nil {
+		name = filepath.Join(dir.Name(), name)
+	}
+	info, err := os.Lstat(name)
+	if err != nil {
+		return details{}, err
+	}
+	f := details{kind: files.KindOf(info.Mode()), size: info.Size(), modified: info.ModTime().UnixNano()}
+	if data, ok := info.Sys().(*syscall.Win32FileAttributeData); ok {
+		f.born = data.CreationTime.Nanoseconds()
+	}
+	return f, nil
+}
+
+func renameNoReplace(from, to string) error {
+	source, err := windows.UTF16PtrFromString(from)
+	if err != nil {
+		return err
+	}
+	target, err := windows.UTF16PtrFromString(to)
+	if err != nil {
+		return err
+	}
+	return windows.MoveFileEx(source, target, windows.MOVEFILE_WRITE_THROUGH)
+}
+
+func isLocal(dir string) bool {
+	root, err := windows.UTF16PtrFromString(filepath.VolumeName(dir) + `\`)
+	return err == nil && windows.GetDriveType(root) == windows.DRIVE_FIXED
+}
+
+// NTFS journals its folders itself.
+func syncFolder(string) error { return nil }
+
+// A drive that is not connected leaves no empty folder behind, so one number does for all.
+func deviceOf(path string) (uint64, error) {
+	_, err := os.Stat(path)
+	return 0, err
+}
+
+// Only a write would tell what the access lists allow.
+func writable(string) error { return nil }

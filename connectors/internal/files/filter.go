@@ -1,0 +1,84 @@
+package files
+
+import (
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
+)
+
+// tempPrefix begins the names of Waybill's own files, which no source ever takes.
+const tempPrefix = ".waybill-"
+
+// A filter says which names, relative to the source's folder, are wanted.
+type filter struct{ include, exclude []string }
+
+func (f filter) wantsFile(name string) bool {
+	base := path.Base(name)
+	if strings.HasPrefix(base, tempPrefix) || f.excludes(name) {
+		return false
+	}
+	mark := unfinishedMark(base)
+	if len(f.include) == 0 {
+		return mark == ""
+	}
+	return slices.ContainsFunc(f.include, func(pattern string) bool {
+		return matches(pattern, name) && (mark == "" || mark == unfinishedMark(path.Base(pattern)))
+	})
+}
+
+func (f filter) wantsFolder(name string) bool {
+	base := path.Base(name)
+	if f.excludes(name) || base == "lost+found" {
+		return false
+	}
+	return !strings.HasPrefix(base, ".") || slices.ContainsFunc(f.include, func(pattern string) bool {
+		return strings.Contains("/"+pattern, "/"+base+"/")
+	})
+}
+
+func (f filter) excludes(name string) bool {
+	return slices.ContainsFunc(f.exclude, func(pattern string) bool { return matches(pattern, name) })
+}
+
+func matches(pattern, name string) bool {
+	if !strings.Contains(pattern, "/") {
+		name = path.Base(name)
+	}
+	return doublestar.MatchUnvalidated(pattern, name)
+}
+
+// unfinishedMark returns the beginning or ending by which programs mark a file that is not for
+// others to read, or "".
+func unfinishedMark(base string) string {
+	for _, prefix := range []string{".", "~$"} {
+		if strings.HasPrefix(base, prefix) {
+			return prefix
+		}
+	}
+	for _, ext := range []string{".tmp", ".part", ".filepart"} {
+		if strings.EqualFold(path.Ext(base), ext) {
+			return ext
+		}
+	}
+	return ""
+}
+
+// A marker is the pattern for the name of the file that says another is complete.
+type marker string
+
+func newMarker(setting string) marker {
+	if strings.HasPrefix(setting, ".") && !strings.Contains(setting, "{{") {
+		setting = "{{.Name}}" + setting
+	}
+	return marker(strings.NewReplacer("{{ ", "{{", " }}", "}}").Replace(setting))
+}
+
+func (m marker) of(name string) string {
+	dir, base := path.Split(name)
+	if before, after, ok := strings.Cut(string(m), "{{.Name}}"); ok {
+		return dir + before + base + after
+	}
+	return dir + strings.Replace(string(m), "{{.Stem}}", strings.TrimSuffix(base, path.Ext(base)), 1)
+}

@@ -1,0 +1,150 @@
+// Package files holds what the file connectors share: one routine that takes files from a folder,
+// one that places them, the error folder, and their settings. A protocol joins by implementing
+// Source, Target or both.
+package files
+
+import (
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"path"
+	"syscall"
+	"time"
+
+	"github.com/waybill-flow/waybill/flow"
+)
+
+// FS is what both routines ask of a file system. Paths have "/" between folders. Methods are called
+// concurrently and return when ctx ends.
+//
+// Errors match fs.ErrNotExist, fs.ErrExist, fs.ErrPermission, errors.ErrUnsupported or ErrNoAnswer
+// where one fits. Trouble in connecting or logging in is a *flow.Failure with an Outage.
+type FS interface {
+	// URL returns a path as people should see it, with the user and server if there are any.
+	URL(path string) string
+	Stat(ctx context.Context, path string) (Entry, error)
+	Remove(ctx context.Context, path string) error
+	// Rename should refuse to replace a file. The routines look first, for servers that do not.
+	Rename(ctx context.Context, from, to string) error
+	// Mkdir makes a folder and those above it, and succeeds if it is there.
+	Mkdir(ctx context.Context, dir string) error
+}
+
+// A Source is a file system from which files are taken.
+type Source interface {
+	FS
+	// List returns the whole of one folder, or an error.
+	List(ctx context.Context, dir string) ([]Entry, error)
+	// Open reads a file to its real end. The size is the listed one, for planning reads.
+	Open(ctx context.Context, path string, size int64) (io.ReadCloser, error)
+}
+
+// A Target is a file system in which files are placed.
+type Target interface {
+	FS
+	// Write stores body, which has size bytes, from offset zero. It reads nothing until the file is
+	// open, and nothing after it has returned. With exclusive it refuses a name that is taken.
+	Write(ctx context.Context, path string, body io.Reader, size int64, exclusive bool) error
+	// Replace renames over a file in one step, or returns errors.ErrUnsupported.
+	Replace(ctx context.Context, from, to string) error
+}
+
+// A Syncer is a file system whose renames and removals outlast a power cut only once their folder
+// is synced. Its Write returns with the file and its name synced.
+type Syncer interface {
+	Sync(ctx context.Context, dir string) error
+}
+
+// ErrNoAnswer marks a request that may have been carried out, as when the link drops.
+var ErrNoAnswer = errors.New("no answer")
+
+// Kind is what an entry is.
+type Kind uint8
+
+// The kinds. Links, pipes and devices are Other, and are never followed or read.
+const (
+	File Kind = iota
+	Folder
+	Other
+)
+
+// KindOf returns the kind of an entry with this mode.
+func KindOf(mode fs.FileMode) Kind {
+	switch {
+	case mode.IsRegular():
+		return File
+	case mode.IsDir():
+		return Folder
+	}
+	return Other
+}
+
+// An Entry describes what has a name in a folder. List and Stat must describe one file alike.
+type Entry struct {
+	Name string
+	Kind Kind
+	Size int64
+	// Version is printable ASCII that differs when the file does: its size and time, or an ETag.
+	Version string
+	// Changed is when anything about the file last changed, if this machine's own clock said so.
+	Changed time.Time
+}
+
+func (e Entry) same(other Entry) bool {
+	return e.Kind == other.Kind && e.Version == other.Version && e.Changed.Equal(other.Changed)
+}
+
+func syncFolder(ctx context.Context, fsys FS, dir string) error {
+	if s, ok := fsys.(Syncer); ok {
+		return s.Sync(ctx, dir)
+	}
+	return nil
+}
+
+// inFolder runs do, and again after making the folder of file if that was missing.
+func inFolder(ctx context.Context, fsys FS, file string, do func() error) error {
+	err := do()
+	if !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if err := fsys.Mkdir(ctx, path.Dir(file)); err != nil {
+		return err
+	}
+	return do()
+}
+
+// answered says that err is the file system's own refusal, so the request had no effect.
+func answered(err error) bool {
+	return !errors.Is(err, ErrNoAnswer) && !isOutage(err) &&
+		!errors.Is(err, context.Canceled) && !errors.Is(err, context.DeadlineExceeded)
+}
+
+func isOutage(err error) bool {
+	f, ok := errors.AsType[*flow.Failure](err)
+	return ok && f.Outage != flow.NoOutage
+}
+
+// Explain turns a file system's error into a failure that reads "cannot <verb> <url>: <cause>".
+func Explain(err error, verb, url string) *flow.Failure {
+	if _, ok := errors.AsType[*flow.Failure](err); ok {
+		return flow.AsFailure(err)
+	}
+	if inner, ok := errors.AsType[*fs.PathError](err); ok {
+		err = inner.Err
+	}
+	f := flow.Fail(flow.Temporary, "cannot %s %s: %w", verb, url, err)
+	switch {
+	case errors.Is(err, fs.ErrPermission), errors.Is(err, syscall.EROFS):
+		f.Class, f.Hint = flow.Denied, "Have the folder's owner allow this account to "+verb+" there."
+	case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ENOTDIR):
+		f.Class, f.Hint = flow.Denied, "Check the path in the flow file, and that it names a folder."
+	case errors.Is(err, fs.ErrExist), errors.Is(err, syscall.EISDIR), errors.Is(err, errors.ErrUnsupported):
+		f.Class = flow.Denied
+	case errors.Is(err, syscall.ENAMETOOLONG), errors.Is(err, syscall.EILSEQ), errors.Is(err, fs.ErrInvalid):
+		f.Class, f.Hint = flow.Rejected, hintName
+	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT):
+		f.Hint = "Free some space on that disk."
+	}
+	return f
+}

@@ -1,0 +1,115 @@
+package files
+
+import (
+	"context"
+	"path"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"sync"
+	"unicode/utf8"
+
+	"github.com/waybill-flow/waybill/flow"
+)
+
+const (
+	// maxName is the longest name, in bytes, that common file systems take.
+	maxName  = 255
+	hintName = "Set name to a template that gives a name which the folder can hold, then retry."
+)
+
+// staysInside says that name is a file below the folder that it is joined to, also on a server that
+// takes a backslash for a slash.
+func staysInside(name string) bool {
+	for part := range strings.SplitSeq(name, "/") {
+		if part == "" || part == "." || strings.Contains(`\`+part+`\`, `\..\`) {
+			return false
+		}
+	}
+	return !strings.Contains(name, "\x00") && filepath.IsLocal(name)
+}
+
+// fit joins stem and ending, shortening the stem's last part if the name would be too long.
+func fit(stem, ending string) string {
+	dir, base := path.Split(stem)
+	if room := max(maxName-len(ending), 1); len(base) > room {
+		for room > 1 && !utf8.RuneStart(base[room]) {
+			room--
+		}
+		base = base[:room]
+	}
+	return dir + base + ending
+}
+
+// numbered returns a.xml, a-2.xml, a-3.xml and so on.
+func numbered(file string, n int) string {
+	if n == 1 {
+		return file
+	}
+	ext := path.Ext(file)
+	if ext == path.Base(file) || len(ext) > maxName/2 {
+		ext = ""
+	}
+	return fit(strings.TrimSuffix(file, ext), "-"+strconv.Itoa(n)+ext)
+}
+
+// names hands out free names in one file system. It holds each until its file is there, so that
+// workers never choose the same one, even where a rename would silently replace.
+type names struct {
+	fs   FS
+	held *sync.Map // by URL, for all connectors of the engine
+}
+
+type heldKey struct{}
+
+func newNames(fsys FS, commons *flow.Commons) names {
+	return names{fsys, flow.Shared(commons, heldKey{}, func() *sync.Map { return new(sync.Map) })}
+}
+
+func (n names) release(file string) { n.held.Delete(n.fs.URL(file)) }
+
+// hold reserves file if it is free. A folder that will not tell counts as free.
+func (n names) hold(ctx context.Context, file string) (bool, error) {
+	if _, held := n.held.LoadOrStore(n.fs.URL(file), nil); held {
+		return false, nil
+	}
+	_, err := n.fs.Stat(ctx, file)
+	if err != nil && answered(err) {
+		return true, nil
+	}
+	n.release(file)
+	return false, err
+}
+
+// holdNumbered reserves file or the next free number of it, from the number first on. It doubles
+// and then halves, so the ten-thousandth file of one name costs some thirty looks.
+func (n names) holdNumbered(ctx context.Context, file string, first int) (string, int, error) {
+	taken, free := first-1, 0
+	for stride := 1; free != taken+1; stride *= 2 {
+		try := (taken + free) / 2
+		if free == 0 {
+			try = taken + stride
+		}
+		if try > 1<<30 {
+			return "", 0, nameTaken(n.fs.URL(file))
+		}
+		ok, err := n.hold(ctx, numbered(file, try))
+		if free != 0 && (ok || err != nil) {
+			n.release(numbered(file, free))
+		}
+		switch {
+		case err != nil:
+			return "", 0, err
+		case ok:
+			free = try
+		default:
+			taken = try
+		}
+	}
+	return numbered(file, free), free, nil
+}
+
+func nameTaken(url string) *flow.Failure {
+	return flow.Fail(flow.Denied, "%s already exists", url).
+		WithHint("Wait until it is collected or remove it, or set if_exists to keep_both or overwrite.")
+}

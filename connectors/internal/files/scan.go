@@ -1,0 +1,114 @@
+package files
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"path"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/waybill-flow/waybill/flow"
+)
+
+// listers is how many sub-folders are listed at once.
+const listers = 16
+
+// A listing is what a pass found. Names are relative to the source's folder.
+type listing struct {
+	at    time.Time
+	files []Entry
+	// unlisted holds the sub-folders of whose files nothing is known.
+	unlisted map[string]bool
+	// failure is that of one sub-folder that could not be listed.
+	failure *flow.Failure
+}
+
+// covers says that the file would be in the listing if it were there.
+func (l *listing) covers(name string) bool {
+	for dir := path.Dir(name); dir != "." && dir != "/"; dir = path.Dir(dir) {
+		if l.unlisted[dir] {
+			return false
+		}
+	}
+	return true
+}
+
+func (t *Taker) list(ctx context.Context) (*listing, error) {
+	entries, err := t.fs.List(ctx, t.root)
+	if err != nil {
+		return nil, Explain(err, "list", t.fs.URL(t.root))
+	}
+	l := &listing{files: make([]Entry, 0, len(entries)), unlisted: map[string]bool{}}
+	for level := t.sort(l, "", entries); len(level) > 0; {
+		if level, err = t.listLevel(ctx, l, level); err != nil {
+			return nil, err
+		}
+	}
+	l.at = time.Now()
+	return l, nil
+}
+
+// listLevel lists sub-folders, and returns those in them.
+func (t *Taker) listLevel(ctx context.Context, l *listing, dirs []string) (below []string, _ error) {
+	var mu sync.Mutex
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(listers)
+	for _, dir := range dirs {
+		group.Go(func() error {
+			entries, err := t.fs.List(ctx, t.path(dir))
+			flow.Progress(ctx)
+			mu.Lock()
+			defer mu.Unlock()
+			if err == nil {
+				below = append(below, t.sort(l, dir+"/", entries)...)
+				return nil
+			}
+			f := Explain(err, "list", t.fs.URL(t.path(dir)))
+			if !answered(err) {
+				return f
+			}
+			l.unlisted[dir] = true
+			if !errors.Is(err, fs.ErrNotExist) {
+				l.failure = f.WithHint("Allow this account to read the sub-folder, or add it to exclude.")
+			}
+			return nil
+		})
+	}
+	err := group.Wait()
+	return below, err
+}
+
+// sort adds one folder's files to the listing, and returns the sub-folders to list.
+func (t *Taker) sort(l *listing, prefix string, entries []Entry) (dirs []string) {
+	for _, e := range entries {
+		if e.Name == "" || e.Name == "." || e.Name == ".." || strings.Contains(e.Name, "/") {
+			continue
+		}
+		e.Name = prefix + e.Name
+		switch {
+		case e.Kind != Folder:
+			l.files = append(l.files, e)
+		case t.recursive && t.filter.wantsFolder(e.Name) && t.path(e.Name) != t.moveTo && t.path(e.Name) != t.errorFolder:
+			dirs = append(dirs, e.Name)
+		default:
+			l.unlisted[e.Name] = true
+		}
+	}
+	return dirs
+}
+
+func (t *Taker) path(name string) string { return path.Join(t.root, name) }
+
+// keyOf returns a file's arrival key. Quoting makes any name plain text for the store.
+func keyOf(e Entry) string { return strconv.Quote(e.Name) + e.Version }
+
+func parseKey(key string) (name, version string) {
+	quoted, _ := strconv.QuotedPrefix(key)
+	name, _ = strconv.Unquote(quoted) // a key of another type of source names no file
+	return name, key[len(quoted):]
+}

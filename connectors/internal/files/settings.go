@@ -1,0 +1,158 @@
+package files
+
+import (
+	"fmt"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/bmatcuk/doublestar/v4"
+
+	"github.com/waybill-flow/waybill/flow"
+)
+
+// The values of `after` and `if_exists`, and the `temp_name` that turns temporary names off.
+const (
+	afterMove  = "move"
+	afterKeep  = "keep"
+	keepBoth   = "keep_both"
+	overwrite  = "overwrite"
+	noTempName = "none"
+)
+
+// Taking is the settings of every source of files. P is flow.Path on this machine, else string.
+type Taking[P ~string] struct {
+	Path        P          `yaml:"path" required:"true" doc:"The folder to take files from."`
+	Include     []string   `yaml:"include" doc:"Patterns of the files to take, such as *.xml or 2027/**/*.csv. One without a slash matches the name in any folder. Defaults to every file."`
+	Exclude     []string   `yaml:"exclude" doc:"Patterns of files and folders to leave alone. Dot-files, *.tmp, *.part, *.filepart and ~$* are left too, unless include asks for them by that beginning or ending."`
+	Recursive   bool       `yaml:"recursive" doc:"Takes files from sub-folders too. Their names keep the sub-folder."`
+	Schedule    *flow.Cron `yaml:"schedule" doc:"A cron expression for when to look, in place of poll."`
+	Marker      string     `yaml:"marker" doc:"A file that must be there before one is taken: an ending such as .done, a pattern such as {{.Stem}}.ok, or one name such as READY for its whole folder."`
+	MoveTo      P          `yaml:"move_to" doc:"Where after: move puts files. Nothing there is overwritten."`
+	ErrorFolder P          `yaml:"error_folder" doc:"A folder, on the same machine as path, in which a failed job's original appears beside a details file."`
+	Requeue     Requeue    `yaml:"requeue" doc:"How files in the error folder are tried again."`
+}
+
+// Requeue is the rule by which the error folder's files are tried again.
+type Requeue struct {
+	Enabled        bool          `yaml:"enabled" default:"true" doc:"With false, files stay until an operator retries or cancels their job."`
+	MinAge         time.Duration `yaml:"min_age" default:"1m" min:"0s" doc:"How long a file must have lain unchanged in the error folder."`
+	MaxRetries     int           `yaml:"max_retries" default:"3" min:"0" doc:"How often an unchanged file is tried again."`
+	Interval       time.Duration `yaml:"interval" default:"1m" min:"10ms" doc:"The time between looks at the error folder."`
+	ResetOnRestart bool          `yaml:"reset_on_restart" default:"true" doc:"Starts the count of retries again when Waybill starts."`
+}
+
+// Habits is the settings of a source whose defaults depend on where its folder is. The tags are
+// those for a server; a struct with other tags converts to it.
+type Habits struct {
+	Poll   time.Duration `yaml:"poll" default:"1m" min:"10ms" doc:"The time between looks at the folder."`
+	Settle time.Duration `yaml:"settle" default:"30s" min:"0s" doc:"How long a file's size and time must stand still before it is taken."`
+	After  string        `yaml:"after" required:"true" enum:"delete,move,keep" doc:"What happens to a file once it is safely stored. With keep it stays, and is taken again only if it changes."`
+}
+
+func slashed[P ~string](p P) string {
+	if p == "" {
+		return ""
+	}
+	return path.Clean(filepath.ToSlash(string(p)))
+}
+
+// Problems finds what is wrong between the keys.
+func (t Taking[P]) Problems(h Habits) []flow.Problem {
+	var problems []flow.Problem
+	add := func(key, format string, args ...any) {
+		problems = append(problems, flow.Problem{Key: key, Text: fmt.Sprintf(format, args...)})
+	}
+	checkPatterns := func(key string, patterns []string) {
+		for _, pattern := range patterns {
+			if !doublestar.ValidatePattern(pattern) {
+				add(key, "%q is not a valid pattern; close its brackets, or put \\ before them", pattern)
+			} else if key == "include" && !t.Recursive && strings.Contains(strings.TrimPrefix(pattern, "**/"), "/") {
+				add(key, "%q looks in sub-folders; add recursive: true", pattern)
+			}
+		}
+	}
+	checkPatterns("include", t.Include)
+	checkPatterns("exclude", t.Exclude)
+	if name := newMarker(t.Marker).of("a.b"); strings.ContainsAny(name, "{}/*") || name == "a.b" {
+		add("marker", "marker must be an ending such as .done, a pattern over {{.Name}} or {{.Stem}}, or a plain name")
+	}
+	if h.After == afterMove && t.MoveTo == "" {
+		add("after", "after: move needs move_to, the folder that files are moved to")
+	}
+	if h.After != afterMove && t.MoveTo != "" {
+		add("move_to", "move_to has no effect with after: %s; write after: move", h.After)
+	}
+	root := slashed(t.Path)
+	checkApart := func(key, dir string) {
+		switch {
+		case dir == "":
+		case dir == root:
+			add(key, "%s is the folder that files are taken from; choose another, or a sub-folder", key)
+		case t.Recursive && path.IsAbs(dir) != path.IsAbs(root):
+			add(key, "with recursive, write %s and path both from / or both from the login folder, so that its files are not taken again", key)
+		}
+	}
+	checkApart("move_to", slashed(t.MoveTo))
+	checkApart("error_folder", slashed(t.ErrorFolder))
+	if t.MoveTo != "" && slashed(t.MoveTo) == slashed(t.ErrorFolder) {
+		add("error_folder", "error_folder and move_to are the same folder; give each its own")
+	}
+	return problems
+}
+
+// Traits returns the source's timetable and its claim on the files. The server is "" for this
+// machine, else the text that comes before a path in its URL.
+func (t Taking[P]) Traits(h Habits, server string) flow.Traits {
+	traits := flow.Traits{Poll: h.Poll, Repeat: flow.RepeatSafe}
+	if t.Schedule != nil {
+		traits.Schedule = t.Schedule
+	}
+	if h.After != afterKeep {
+		what := "the files in " + server + slashed(t.Path)
+		if len(t.Include) > 0 {
+			what += " that match " + strings.Join(slices.Sorted(slices.Values(t.Include)), ", ")
+		}
+		if len(t.Exclude) > 0 {
+			what += " except " + strings.Join(slices.Sorted(slices.Values(t.Exclude)), ", ")
+		}
+		traits.Claims = []flow.Claim{{Key: "path", What: what}}
+	}
+	return traits
+}
+
+// Placing is the settings of every target of files. P is flow.Path on this machine, else string.
+type Placing[P ~string] struct {
+	Path     P             `yaml:"path" required:"true" doc:"The folder to put files in."`
+	Name     flow.Template `yaml:"name" doc:"The file's name, which may have sub-folders. Defaults to the message's name."`
+	TempName flow.Template `yaml:"temp_name" doc:"The name while it is written; the step's ID is added if missing. Defaults to .waybill-{{.Step}}.tmp. With none, files are written under their real names, for folders that allow no rename."`
+}
+
+// Collisions is the settings of a target whose defaults depend on where its folder is. The tags
+// are those for a server; a struct with other tags converts to it.
+type Collisions struct {
+	IfExists string `yaml:"if_exists" default:"fail" enum:"keep_both,overwrite,fail" doc:"What happens when the name is taken. With keep_both the new file gets a number: a-2.xml."`
+}
+
+// Problems finds what is wrong between the keys.
+func (p Placing[P]) Problems() []flow.Problem {
+	var problems []flow.Problem
+	check := func(key string, t flow.Template) {
+		if !t.IsZero() && !staysInside(t.String()) {
+			problems = append(problems, flow.Problem{Key: key, Text: key + " must name a file inside path, without a leading / or any .."})
+		}
+	}
+	check("name", p.Name)
+	check("temp_name", p.TempName)
+	return problems
+}
+
+// Traits returns what the engine must know of the target.
+func (p Placing[P]) Traits(workers int) flow.Traits {
+	if p.TempName.String() == noTempName {
+		return flow.Traits{Workers: workers, Repeat: flow.RepeatDoubles}
+	}
+	return flow.Traits{Workers: workers, Repeat: flow.RepeatSafe}
+}

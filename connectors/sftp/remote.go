@@ -1,0 +1,217 @@
+package sftp
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/waybill-flow/waybill/connectors/internal/files"
+	"github.com/waybill-flow/waybill/flow"
+)
+
+// A remote is a server's file system, as one connector sees it.
+type remote struct {
+	account  *Account
+	identity identity
+	prefix   string
+	pool     *pool
+	// handles bounds the open files, and large the memory of downloads.
+	handles, large chan struct{}
+	stripes        int
+	// mustExist is a folder that Mkdir does not make.
+	mustExist string
+}
+
+func newRemote(a *Account, env flow.Env) *remote {
+	return &remote{
+		account: a, identity: a.identity(), prefix: a.String() + ":", pool: joinPool(env.Commons, a),
+		handles: make(chan struct{}, a.OpenFiles), large: make(chan struct{}, largeDownloads),
+	}
+}
+
+func (r *remote) close() error {
+	r.pool.leave(r.account)
+	return nil
+}
+
+func (r *remote) URL(path string) string { return r.prefix + path }
+
+func (r *remote) connect(ctx context.Context) (*link, error) {
+	s, err := r.pool.acquire(ctx, r.account, r.identity)
+	if err != nil {
+		return nil, err
+	}
+	if s.failure != nil {
+		r.pool.release(s)
+		return nil, flow.AsFailure(s.failure)
+	}
+	return &link{s.conn, r.pool, s}, nil
+}
+
+// hold runs do on a connection, which the caller releases unless there is an error. If do is
+// harmless and finds that the server had cut the connection while it lay idle, it runs on a new one.
+func (r *remote) hold(ctx context.Context, harmless bool, do func(*link) error) (*link, error) {
+	for {
+		began := time.Now()
+		l, err := r.connect(ctx)
+		if err != nil {
+			return nil, err
+		}
+		if err = do(l); err == nil {
+			return l, nil
+		}
+		l.release()
+		wasCut := l.isDead() && l.started.Before(began) && !l.heardWithin(time.Since(began))
+		if !harmless || !wasCut || !errors.Is(err, files.ErrNoAnswer) || ctx.Err() != nil {
+			return nil, err
+		}
+		flow.Note(ctx, "the server had closed the idle connection; connecting again")
+	}
+}
+
+func (r *remote) with(ctx context.Context, harmless bool, do func(*link) error) error {
+	l, err := r.hold(ctx, harmless, do)
+	if err == nil {
+		l.release()
+	}
+	return err
+}
+
+func (r *remote) request(ctx context.Context, harmless bool, do func(*link) error) error {
+	return r.with(ctx, harmless, func(l *link) error { return l.call(ctx, func() error { return do(l) }) })
+}
+
+// ask is call for a request with a result.
+func ask[T any](ctx context.Context, l *link, do func() (T, error)) (result T, _ error) {
+	var answer T
+	err := l.call(ctx, func() (err error) {
+		answer, err = do()
+		return err
+	})
+	if err != nil {
+		return result, err
+	}
+	return answer, nil
+}
+
+// enter takes a place in a semaphore. It comes before any connection is held, so that nobody waits
+// for a place while keeping others from their turn.
+func (r *remote) enter(ctx context.Context, places chan struct{}) error {
+	for {
+		select {
+		case places <- struct{}{}:
+			return nil
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(pulse):
+			r.pool.creditQueue(ctx)
+		}
+	}
+}
+
+func entryOf(info fs.FileInfo) files.Entry {
+	return files.Entry{
+		Name: info.Name(), Kind: files.KindOf(info.Mode()), Size: info.Size(),
+		Version: strconv.FormatInt(info.Size(), 10) + "-" + strconv.FormatInt(info.ModTime().Unix(), 10),
+	}
+}
+
+func (r *remote) Stat(ctx context.Context, file string) (e files.Entry, err error) {
+	err = r.with(ctx, true, func(l *link) error {
+		info, err := ask(ctx, l, func() (fs.FileInfo, error) { return l.Lstat(file) })
+		if errors.Is(err, errors.ErrUnsupported) {
+			info, err = ask(ctx, l, func() (fs.FileInfo, error) { return l.Stat(file) })
+		}
+		if err == nil {
+			e = entryOf(info)
+		}
+		return err
+	})
+	return e, err
+}
+
+func (r *remote) List(ctx context.Context, dir string) ([]files.Entry, error) {
+	if err := r.enter(ctx, r.handles); err != nil {
+		return nil, err
+	}
+	defer func() { <-r.handles }()
+	var entries []files.Entry
+	err := r.with(ctx, true, func(l *link) error {
+		var infos []fs.FileInfo
+		done := make(chan error, 1)
+		go func() {
+			var err error
+			infos, err = l.ReadDir(dir)
+			done <- err
+		}()
+		// The library does not tell how a long listing moves, so any request counts as its own.
+		if err := l.await(ctx, done, &l.asked); err != nil {
+			return err
+		}
+		entries = make([]files.Entry, len(infos))
+		for i, info := range infos {
+			entries[i] = entryOf(info)
+		}
+		return nil
+	})
+	return entries, err
+}
+
+func (r *remote) Remove(ctx context.Context, file string) error {
+	return r.request(ctx, false, func(l *link) error { return l.Remove(file) })
+}
+
+func (r *remote) Rename(ctx context.Context, from, to string) error {
+	return r.request(ctx, false, func(l *link) error { return l.Rename(from, to) })
+}
+
+// Replace takes any refusal for a lack of posix-rename, which some servers advertise and refuse.
+func (r *remote) Replace(ctx context.Context, from, to string) error {
+	return r.with(ctx, false, func(l *link) error {
+		if _, ok := l.HasExtension("posix-rename@openssh.com"); !ok {
+			return errors.ErrUnsupported
+		}
+		err := l.call(ctx, func() error { return l.PosixRename(from, to) })
+		if err == nil || errors.Is(err, files.ErrNoAnswer) || errors.Is(err, fs.ErrNotExist) || ctx.Err() != nil {
+			return err
+		}
+		return errors.ErrUnsupported
+	})
+}
+
+func (r *remote) Mkdir(ctx context.Context, dir string) error {
+	if r.mustExist != "" {
+		if _, err := r.Stat(ctx, r.mustExist); errors.Is(err, fs.ErrNotExist) || path.Clean(r.mustExist) == dir {
+			return r.noFolder(r.mustExist)
+		}
+	}
+	return r.request(ctx, true, func(l *link) error { return l.MkdirAll(dir) })
+}
+
+func (r *remote) noFolder(dir string) *flow.Failure {
+	hint := "Check path, or set create_path: true."
+	if strings.HasPrefix(dir, "/") {
+		hint = "Check path, which starts at the login folder if it has no leading /, or set create_path: true."
+	}
+	return flow.Fail(flow.Denied, "there is no folder %s", r.URL(dir)).WithHint("%s", hint)
+}
+
+// diagnose returns the stages of reaching the server, and then of trying the folder.
+func (r *remote) diagnose(ctx context.Context, folder func() (string, *flow.Failure)) []flow.Stage {
+	s, err := r.pool.acquire(ctx, r.account, r.identity)
+	if err != nil {
+		return []flow.Stage{{Name: stageConnection, Failure: flow.AsFailure(err)}}
+	}
+	r.pool.release(s)
+	stages := slices.Clone(s.stages)
+	if s.failure == nil {
+		detail, failure := folder()
+		stages = append(stages, flow.Stage{Name: stageFolder, Detail: detail, Failure: failure})
+	}
+	return stages
+}

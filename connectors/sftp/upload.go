@@ -1,0 +1,177 @@
+package sftp
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"os"
+	"sync"
+	"sync/atomic"
+
+	"github.com/pkg/sftp"
+	"golang.org/x/sync/errgroup"
+)
+
+const (
+	// packet is the most data in one request that every server takes.
+	packet = 32 << 10
+	// A file of stripeFrom bytes or more is striped in blocks of stripeBlock.
+	stripeFrom  = 8 << 20
+	stripeBlock = 1 << 20
+)
+
+// Write opens write-only and sets no attributes, since many servers allow no more.
+func (r *remote) Write(ctx context.Context, file string, body io.Reader, size int64, exclusive bool) error {
+	if err := r.enter(ctx, r.handles); err != nil {
+		return err
+	}
+	defer func() { <-r.handles }()
+	flag := os.O_WRONLY | os.O_CREATE | os.O_TRUNC
+	if exclusive {
+		flag |= os.O_EXCL
+	}
+	l, f, err := r.open(ctx, file, flag)
+	if err != nil {
+		return err
+	}
+	defer l.release()
+
+	source := &source{body: body}
+	defer source.detach()
+	done := make(chan error, 1)
+	go func() {
+		err := r.upload(l.conn, f, source, size)
+		done <- cmp.Or(err, f.Close())
+	}()
+	return l.await(ctx, done, &source.read)
+}
+
+// open returns a file and the connection that it is on.
+func (r *remote) open(ctx context.Context, file string, flag int) (*link, *sftp.File, error) {
+	var f *sftp.File
+	l, err := r.hold(ctx, flag&os.O_EXCL == 0, func(l *link) (err error) {
+		// The handle is closed if it comes after we have stopped waiting.
+		wanted := make(chan bool, 1)
+		f, err = ask(ctx, l, func() (*sftp.File, error) {
+			f, err := l.OpenFile(file, flag)
+			if err == nil {
+				go func() {
+					if !<-wanted {
+						f.Close()
+					}
+				}()
+			}
+			return f, err
+		})
+		wanted <- err == nil
+		return err
+	})
+	return l, f, err
+}
+
+func (r *remote) upload(c *conn, f *sftp.File, body io.Reader, size int64) error {
+	switch {
+	case size <= packet:
+		data := make([]byte, size+1) // reading to the end has the payload checked
+		n, err := io.ReadFull(body, data)
+		if _, own := errors.AsType[ownError](err); own {
+			return err
+		}
+		if n == 0 {
+			return nil
+		}
+		_, err = f.Write(data[:n])
+		return err
+	case r.stripes > 1 && size >= stripeFrom && c.striping.TryLock():
+		defer c.striping.Unlock()
+		return c.stripe(f, body, r.stripes)
+	}
+	_, err := f.ReadFromWithConcurrency(body, int(min(size/packet+1, 64)))
+	return err
+}
+
+// A source lets an upload that was left behind go on without touching the payload.
+type source struct {
+	mu   sync.Mutex
+	body io.Reader
+	err  error
+	read atomic.Int64
+}
+
+func (s *source) Read(p []byte) (int, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.err != nil {
+		return 0, s.err
+	}
+	n, err := s.body.Read(p)
+	s.read.Add(int64(n))
+	if err != nil && err != io.EOF {
+		s.err = ownError{err}
+		return 0, s.err
+	}
+	return n, err
+}
+
+func (s *source) detach() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.err = ownError{context.Canceled}
+}
+
+// stripe writes through several sessions, each of which has a window of its own. It makes do with
+// those that the server grants.
+func (c *conn) stripe(first *sftp.File, body io.Reader, stripes int) error {
+	for len(c.stripes) < stripes-1 {
+		c.stripes = append(c.stripes, nil)
+	}
+	var (
+		mu     sync.Mutex
+		offset int64
+	)
+	group, stopped := errgroup.WithContext(context.Background())
+	write := func(f *sftp.File) error {
+		block := make([]byte, stripeBlock)
+		for stopped.Err() == nil {
+			mu.Lock()
+			at := offset
+			n, err := io.ReadFull(body, block)
+			offset += int64(n)
+			mu.Unlock()
+			if _, own := errors.AsType[ownError](err); own {
+				return err
+			} else if n == 0 {
+				break
+			}
+			if _, err := f.WriteAt(block[:n], at); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	// Two blocks in flight fill a session's window.
+	writeTwice := func(f *sftp.File) error {
+		var pair errgroup.Group
+		pair.Go(func() error { return write(f) })
+		pair.Go(func() error { return write(f) })
+		return pair.Wait()
+	}
+	group.Go(func() error { return writeTwice(first) })
+	for i := range stripes - 1 {
+		group.Go(func() error {
+			if c.stripes[i] == nil {
+				if c.stripes[i], _ = c.newSession(); c.stripes[i] == nil {
+					return nil
+				}
+			}
+			f, refused := c.stripes[i].OpenFile(first.Name(), os.O_WRONLY)
+			if refused != nil {
+				return nil
+			}
+			err := writeTwice(f)
+			return cmp.Or(err, f.Close())
+		})
+	}
+	return group.Wait()
+}
