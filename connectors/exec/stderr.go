@@ -1,0 +1,88 @@
+package exec
+
+import (
+	"bytes"
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/waybill-flow/waybill/flow"
+)
+
+const (
+	// keptLines is how many lines are logged from the start of standard error, and again from its end.
+	keptLines     = 20
+	maxLineLength = 500
+	// Shorter values of env, such as "1" or "prod", would mask ordinary words.
+	minSecretLength = 8
+)
+
+// A stderrLog copies a bounded part of standard error to the attempt's log.
+type stderrLog struct {
+	ctx     context.Context
+	secrets *strings.Replacer
+	partial []byte
+	count   int
+	tail    []string
+	last    string
+}
+
+func newStderrLog(ctx context.Context, env map[string]flow.Secret) *stderrLog {
+	var secrets, pairs []string
+	for _, value := range env {
+		secrets = append(secrets, strings.FieldsFunc(value.Reveal(), func(r rune) bool { return r == '\r' || r == '\n' })...)
+	}
+	slices.SortFunc(secrets, func(a, b string) int { return len(b) - len(a) }) // one may start with another
+	for _, secret := range secrets {
+		if len(secret) >= minSecretLength {
+			pairs = append(pairs, secret, "***")
+		}
+	}
+	return &stderrLog{ctx: ctx, secrets: strings.NewReplacer(pairs...)}
+}
+
+func (l *stderrLog) Write(data []byte) (int, error) {
+	// A line is cut only after masking, so enough is held for a secret that crosses the cut.
+	const held = 64 << 10
+	for rest := data; len(rest) > 0; {
+		end := bytes.IndexAny(rest, "\r\n")
+		if end < 0 {
+			end = len(rest)
+		}
+		l.partial = append(l.partial, rest[:min(end, held-len(l.partial))]...)
+		if end == len(rest) {
+			break
+		}
+		l.endLine()
+		rest = rest[end+1:]
+	}
+	return len(data), nil
+}
+
+func (l *stderrLog) endLine() {
+	line := strings.TrimSpace(l.secrets.Replace(string(l.partial)))
+	if l.partial = l.partial[:0]; line == "" {
+		return
+	}
+	if len(line) > maxLineLength {
+		line = line[:maxLineLength] + "…"
+	}
+	l.last = strings.ToValidUTF8(line, "?")
+	if l.count++; l.count <= keptLines {
+		flow.Note(l.ctx, "%s", l.last)
+	} else if l.tail = append(l.tail, l.last); len(l.tail) > keptLines {
+		l.tail = l.tail[1:]
+	}
+}
+
+// finish logs the end of standard error, and returns its last line.
+func (l *stderrLog) finish() string {
+	l.endLine()
+	if skipped := l.count - 2*keptLines; skipped > 0 {
+		flow.Note(l.ctx, "(%s left out)", flow.Plural(skipped, "line"))
+	}
+	for _, line := range l.tail {
+		flow.Note(l.ctx, "%s", line)
+	}
+	return l.last
+}

@@ -1,0 +1,53 @@
+// Package derive holds what processors share in making outputs from a message.
+package derive
+
+import (
+	"path"
+	"strings"
+
+	"github.com/waybill-flow/waybill/flow"
+)
+
+// Header returns the headers for new content made from m: those of m, less the ones that describe
+// its payload, and contentType unless that is "".
+func Header(m flow.Message, contentType string) flow.Header {
+	header := flow.Header{}
+	for name, value := range m.Header {
+		if !strings.HasPrefix(name, "Content-") {
+			header[name] = value
+		}
+	}
+	if contentType != "" {
+		header["Content-Type"] = contentType
+	}
+	return header
+}
+
+// Name fills in a `name` setting, or returns fallback if there is none.
+func Name(t flow.Template, m flow.Message, fallback string) (string, error) {
+	if t.IsZero() {
+		return fallback, nil
+	}
+	name, err := t.Render(m)
+	if err == nil && strings.TrimSpace(name) == "" {
+		err = flow.Fail(flow.Rejected, "the template %q gives an empty name", t).
+			WithHint("Mend name in the flow file, then retry.")
+	}
+	return name, err
+}
+
+// ContentType returns the type of the usual business files by their extension, or "". Unlike the
+// system's table it gives the same answer on every machine.
+func ContentType(name string) string {
+	return contentTypes[strings.ToLower(path.Ext(name))]
+}
+
+var contentTypes = map[string]string{
+	".csv":  "text/csv",
+	".json": "application/json",
+	".pdf":  "application/pdf",
+	".txt":  "text/plain",
+	".xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
+	".xml":  "application/xml",
+	".zip":  "application/zip",
+}

@@ -1,0 +1,233 @@
+package split
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"slices"
+	"strings"
+
+	"github.com/waybill-flow/waybill/flow"
+)
+
+// sampleRows is how many rows are looked at to learn a table's shape.
+const sampleRows = 50
+
+// A row is one of a CSV file or a sheet.
+type row struct {
+	number int
+	place  string
+	cells  []string
+	raw    string
+	fault  *flow.Failure
+	// counted says that the format spells out empty cells, so that their number means something.
+	counted bool
+}
+
+func (r row) filled() int {
+	n := 0
+	for _, cell := range r.cells {
+		if strings.TrimSpace(cell) != "" {
+			n++
+		}
+	}
+	return n
+}
+
+// A table turns rows into JSON objects.
+type table struct {
+	*settings
+	// names ends with the last column that has one. Others may be "".
+	names  []string
+	labels [][]byte
+	header []string
+	// usualWidth is how many cells most rows have, with any empty ones at their end.
+	usualWidth int
+	json       bytes.Buffer
+	encoder    *json.Encoder
+}
+
+// readTable yields the rows below the header. next returns io.EOF after the last row.
+func readTable(ctx context.Context, s *settings, next func() (row, error), yield func(item) error) error {
+	var t *table
+	var sample []row
+	for {
+		r, err := next()
+		ended := atEnd(err)
+		if err != nil && !ended {
+			return err
+		}
+		if !ended && r.number >= s.HeaderRow && (r.fault != nil || r.filled() > 0) {
+			sample = append(sample, r)
+		}
+		if t == nil && len(sample) > 0 && (ended || len(sample) == sampleRows) {
+			if t, sample, err = newTable(s, sample); err != nil {
+				return err
+			}
+		}
+		if t != nil {
+			for _, r := range sample {
+				if slices.Equal(r.cells, t.header) && r.fault == nil {
+					flow.Note(ctx, "row %d repeats the header and is left out", r.number)
+				} else if err := yield(t.item(r)); err != nil {
+					return err
+				}
+			}
+			sample = sample[:0]
+		}
+		if ended {
+			return nil
+		}
+	}
+}
+
+// newTable learns the columns from the first rows, and returns those of them that are items.
+func newTable(s *settings, rows []row) (*table, []row, error) {
+	t := &table{settings: s, names: s.Columns}
+	t.encoder = json.NewEncoder(&t.json)
+	t.encoder.SetEscapeHTML(false)
+	if len(s.Columns) == 0 || s.HeaderRow > 0 {
+		if err := t.readHeader(rows[0], rows[1:]); err != nil {
+			return nil, nil, err
+		}
+		rows = rows[1:]
+	}
+	for _, key := range s.Key {
+		if key.IsConstant() && !slices.Contains(t.names, key.String()) {
+			return nil, nil, reject("the key %q is not one of the columns: %.300s", key, strings.Join(t.names, ", ")).
+				WithHint("Check key, and header_row if those are not the column names, then retry.")
+		}
+	}
+	var widths []int
+	for _, r := range rows {
+		widths = append(widths, len(r.cells))
+	}
+	if width, votes := commonest(widths); votes*2 > len(rows) {
+		t.usualWidth = width
+	}
+	for _, name := range t.names {
+		t.json.Reset()
+		t.writeString(name)
+		t.labels = append(t.labels, append(bytes.Clone(t.json.Bytes()), ':'))
+	}
+	return t, rows, nil
+}
+
+func (t *table) readHeader(header row, below []row) error {
+	if t.HeaderRow > 0 && header.number != t.HeaderRow {
+		return reject("row %d, the header_row, is empty", t.HeaderRow).
+			WithHint("The next row with text is %d. Mend header_row, then retry.", header.number)
+	}
+	if header.fault != nil {
+		return reject("cannot read the header in row %d: %w", header.number, header.fault).
+			WithHint("If that row is not the header, set header_row, then retry.")
+	}
+	if t.header = header.cells; len(t.Columns) > 0 {
+		return nil
+	}
+	for _, cell := range header.cells {
+		t.names = append(t.names, strings.TrimSpace(cell))
+	}
+	for t.names[len(t.names)-1] == "" {
+		t.names = t.names[:len(t.names)-1]
+	}
+	if err := t.checkForTitle(header, below); err != nil {
+		return err
+	}
+	if name, first, second := repeatedName(t.names); name != "" {
+		return reject("columns %d and %d of the header in row %d are both called %q", first, second, header.number, name).
+			WithHint("Have one renamed, or set header_row: %d and list the names under columns, then retry.", header.number)
+	}
+	return nil
+}
+
+// checkForTitle refuses a header that leaves the values of most rows without a name.
+func (t *table) checkForTitle(header row, below []row) error {
+	wider := slices.DeleteFunc(slices.Clone(below), func(r row) bool { return t.unnamed(r) == 0 })
+	if len(wider) < 2 || len(wider)*2 <= len(below) {
+		return nil
+	}
+	fullest := slices.MaxFunc(wider, func(a, b row) int { return a.filled() - b.filled() })
+	return reject("row %d does not look like the header: it names %s, but row %d has a value in column %d",
+		header.number, flow.Plural(header.filled(), "column"), fullest.number, t.unnamed(fullest)).
+		WithHint("If it is a title, set header_row, probably to %d. If it is the header, check delimiter, "+
+			"or set header_row: %d and list all names under columns. Then retry.", fullest.number, header.number)
+}
+
+// unnamed returns the first column, from 1, in which r has a value and the table no name, or 0.
+func (t *table) unnamed(r row) int {
+	for i, cell := range r.cells {
+		if (i >= len(t.names) || t.names[i] == "") && strings.TrimSpace(cell) != "" {
+			return i + 1
+		}
+	}
+	return 0
+}
+
+func (t *table) fault(r row) *flow.Failure {
+	// Empty fields at the end are harmless only if they are the file's habit. In a single row they
+	// mean that an unquoted delimiter has shifted the values.
+	n := len(r.cells)
+	fits := n == len(t.names) || n > len(t.names) && (n == len(t.header) || n == t.usualWidth)
+	switch column := t.unnamed(r); {
+	case r.fault != nil:
+		return r.fault
+	case r.counted && (!fits || column > max(len(t.header), len(t.names))):
+		return reject("it has %s, but the table has %s", flow.Plural(n, "field"), flow.Plural(len(t.names), "column"))
+	case column > 0:
+		return reject("it has a value in column %d, which has no name", column)
+	}
+	return nil
+}
+
+// item returns data that is valid until the next call.
+func (t *table) item(r row) item {
+	it := item{number: r.number, place: r.place, fault: t.fault(r)}
+	if it.fault != nil {
+		it.data = []byte(r.raw)
+		return it
+	}
+	cells := append(r.cells, make([]string, max(len(t.names)-len(r.cells), 0))...)
+	t.json.Reset()
+	separator := byte('{')
+	for i, name := range t.names {
+		if name != "" {
+			t.json.WriteByte(separator)
+			t.json.Write(t.labels[i])
+			t.writeString(t.trim(cells[i]))
+			separator = ','
+		}
+	}
+	t.json.WriteByte('}')
+	it.data = t.json.Bytes()
+	it.field = func(name string) string { return cells[slices.Index(t.names, name)] }
+	return it
+}
+
+func (t *table) writeString(text string) {
+	_ = t.encoder.Encode(text) // a string always encodes, followed by a newline
+	t.json.Truncate(t.json.Len() - 1)
+}
+
+// repeatedName returns the first name that comes twice and its columns, or "".
+func repeatedName(names []string) (name string, first, second int) {
+	columns := map[string]int{}
+	for i, name := range names {
+		if columns[name] > 0 && name != "" {
+			return name, columns[name], i + 1
+		}
+		columns[name] = i + 1
+	}
+	return "", 0, 0
+}
+
+// commonest returns the value that comes most often, and how often that is.
+func commonest(values []int) (value, count int) {
+	counts := map[int]int{}
+	for _, v := range values {
+		if counts[v]++; counts[v] > count {
+			value, count = v, counts[v]
+		}
+	}
+	return value, count
+}

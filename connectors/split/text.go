@@ -1,0 +1,164 @@
+package split
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"io"
+	"strings"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding/htmlindex"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+const bufferSize = 64 << 10
+
+// decode returns a file as UTF-8. Invalid bytes in a UTF-8 file pass unchanged, for checkText to find.
+func decode(file io.Reader, encoding string) *bufio.Reader {
+	var decoder transform.Transformer = transform.Nop
+	if named, err := htmlindex.Get(encoding); err == nil && named != unicode.UTF8 {
+		decoder = named.NewDecoder()
+	}
+	return bufio.NewReaderSize(transform.NewReader(file, unicode.BOMOverride(decoder)), bufferSize)
+}
+
+// checkText refuses the whole file, since in the wrong encoding its other lines cannot be trusted.
+func checkText(text string, line int) error {
+	switch {
+	case line == 1 && strings.HasPrefix(text, "PK\x03\x04"):
+		return reject("the file is a zip archive or a workbook, not text").
+			WithHint("Set format: xlsx for a workbook, or put an unzip connector before this one.")
+	case strings.Contains(text, "\x00"):
+		return reject("line %d has a zero byte, so the file is not UTF-8 text", line).
+			WithHint("If it is UTF-16, set encoding: utf-16le or utf-16be, then retry.")
+	case !utf8.ValidString(text):
+		return reject("line %d is not valid UTF-8", line).
+			WithHint("Set encoding to the file's character set, such as windows-1252, then retry.")
+	}
+	return nil
+}
+
+// A line is without its ending, which is LF, CRLF or CR.
+type line struct {
+	number int
+	text   string
+	// cut says that the line was over the limit, and text is its start.
+	cut bool
+}
+
+// blank also holds for the Ctrl-Z with which old programs end a file.
+func (l line) blank() bool { return !l.cut && (strings.TrimSpace(l.text) == "" || l.text == "\x1a") }
+
+// A lineReader reads lines of bounded length, and can look ahead.
+type lineReader struct {
+	text   *bufio.Reader
+	limit  int
+	count  int
+	ahead  []line
+	buffer []byte
+	// err is what ended the lines, unless it was the end of the file.
+	err error
+}
+
+func newLineReader(text *bufio.Reader, s *settings) *lineReader {
+	return &lineReader{text: text, limit: int(s.MaxItemSize)}
+}
+
+// peek returns the line that comes after i others.
+func (r *lineReader) peek(i int) (line, bool) {
+	for len(r.ahead) <= i {
+		l, ok := r.read()
+		if !ok {
+			return line{}, false
+		}
+		r.ahead = append(r.ahead, l)
+	}
+	return r.ahead[i], true
+}
+
+// skip drops n lines that peek has returned.
+func (r *lineReader) skip(n int) { r.ahead = r.ahead[n:] }
+
+func (r *lineReader) read() (line, bool) {
+	r.buffer = r.buffer[:0]
+	size := 0
+	for r.err == nil {
+		if _, err := r.text.Peek(1); atEnd(err) && size > 0 {
+			break
+		} else if err != nil {
+			r.stop(err)
+			return line{}, false
+		}
+		chunk, _ := r.text.Peek(r.text.Buffered())
+		end := bytes.IndexAny(chunk, "\r\n")
+		if end >= 0 {
+			chunk = chunk[:end]
+		}
+		size += len(chunk)
+		r.buffer = append(r.buffer, chunk[:min(len(chunk), r.limit-len(r.buffer))]...)
+		_, _ = r.text.Discard(len(chunk))
+		if end >= 0 {
+			r.skipEnding()
+			break
+		}
+	}
+	r.count++
+	l := line{number: r.count, text: string(r.buffer), cut: size > r.limit}
+	if r.err == nil && !l.cut {
+		r.err = checkText(l.text, l.number)
+	}
+	return l, r.err == nil
+}
+
+func (r *lineReader) skipEnding() {
+	ending, err := r.text.Peek(2)
+	r.stop(err)
+	if string(ending) == "\r\n" {
+		_, _ = r.text.Discard(2)
+	} else {
+		_, _ = r.text.Discard(1)
+	}
+}
+
+func (r *lineReader) stop(err error) {
+	if !atEnd(err) {
+		r.err = err
+	}
+}
+
+// eachLine yields the lines that are not blank, each as parse reads it.
+func eachLine(text *bufio.Reader, s *settings, parse func(string) item, yield func(item) error) error {
+	lines := newLineReader(text, s)
+	for l, ok := lines.read(); ok; l, ok = lines.read() {
+		var it item
+		switch {
+		case l.blank():
+			continue
+		case l.cut:
+			it = item{data: []byte(l.text), fault: s.tooLarge()}
+		default:
+			it = parse(l.text)
+		}
+		it.number = l.number
+		if err := yield(it); err != nil {
+			return err
+		}
+	}
+	return lines.err
+}
+
+func readLines(_ context.Context, s *settings, file io.Reader, yield func(item) error) error {
+	return eachLine(decode(file, s.Encoding), s, func(text string) item { return item{data: []byte(s.trim(text))} }, yield)
+}
+
+func (s *settings) trim(value string) string {
+	if s.Trim {
+		return strings.TrimSpace(value)
+	}
+	return value
+}
+
+// atEnd tells the end of a file from a failure that wraps io.EOF, such as a lost connection to the store.
+func atEnd(err error) bool { return err == io.EOF }
