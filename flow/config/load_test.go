@@ -191,5 +191,5 @@ func TestDecodeSettings(t *testing.T) {
 	settings, err := config.DecodeSettings(types[3], []byte("routes: [{next: a}, {next: b/c}]"), t.TempDir(), flow.Site{})
 	equal(t, "routes", fmt.Sprint(settings, err), "&{[{test/a} {b/c}]} <nil>")
 	_, err = config.DecodeSettings(types[1], nil, t.TempDir(), flow.Site{})
-	equal(t, "error", fmt.Sprint(err), `settings.yaml:1:1: sftp.send lacks the key "host". The server`)
+	equal(t, "error", fmt.Sprint(err), `settings.yaml:1:1: sftp.send lacks the key "host"; add it. The server.`)
 }

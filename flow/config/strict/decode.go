@@ -33,7 +33,7 @@ type Decoder struct {
 }
 
 // mostValues bounds what is decoded, since each connector decodes its profiles anew.
-const mostValues = 4_000_000
+const mostValues = 1_000_000
 
 // A Result is what decoding learned beside the values.
 type Result struct {
@@ -79,7 +79,7 @@ func (d *Decoder) Spend(n *Node, values int) bool {
 		return false
 	}
 	if d.values += values; d.values > mostValues {
-		d.Errorf(n.Place, "with profiles and variables written out, the settings are over 4,000,000 values; make the shared ones smaller")
+		d.Errorf(n.Place, "with profiles and variables written out, the settings are over 1,000,000 values; make the shared ones smaller")
 	}
 	return d.values <= mostValues
 }
@@ -146,6 +146,9 @@ func (r *run) wantMapping(n *Node, t reflect.Type, path string) {
 
 func (r *run) list(n *Node, v reflect.Value, f Field, path string) bool {
 	items := n.Values()
+	if !r.Spend(n, len(items)) {
+		return false
+	}
 	v.Set(reflect.MakeSlice(v.Type(), len(items), len(items)))
 	r.recorded[path] = fmt.Sprint(len(items))
 	ok := true
@@ -204,7 +207,7 @@ func (r *run) require(parent *Node, v reflect.Value, f Field, path string) bool 
 	switch {
 	case n == nil && f.Required && v.IsZero():
 		about, _, _ := strings.Cut(f.Doc, ". ")
-		r.Errorf(parent.Place, "%s lacks the key %q. %s", r.called(path), f.Key, strings.TrimSuffix(about, "."))
+		r.Errorf(parent.Place, "%s lacks the key %q; add it. %s.", r.called(path), f.Key, strings.TrimSuffix(about, "."))
 		return false
 	case n == nil && !ParsesText(f.Type):
 		ok := true
@@ -228,7 +231,10 @@ func (r *run) setDefaults(at *Node, v reflect.Value, path string) {
 		field := v.FieldByIndex(f.index)
 		r.setDefaults(at, field, join(path, f.Key))
 		if f.Default != "" {
+			spent := r.values
+			r.values = 0 // our own defaults do not count against the user's limit
 			r.decode(defaultNode(f.Default, at), field, Field{}, join(path, f.Key), nil)
+			r.values = spent
 		}
 	}
 	for _, defaulter := range hooks[flow.Defaulter](v) {

@@ -59,6 +59,14 @@ func Keys(t reflect.Type) (keys []string) {
 	return keys
 }
 
+// Direct returns what a pointer type points to, or any other type itself.
+func Direct(t reflect.Type) reflect.Type {
+	if t.Kind() == reflect.Pointer {
+		return t.Elem()
+	}
+	return t
+}
+
 // ParsesText says that a type reads a scalar by itself.
 func ParsesText(t reflect.Type) bool {
 	return reflect.PointerTo(t).Implements(reflect.TypeFor[encoding.TextUnmarshaler]())

@@ -2,7 +2,6 @@ package strict
 
 import (
 	"iter"
-	"reflect"
 	"slices"
 	"strings"
 )
@@ -18,7 +17,7 @@ func (d *Decoder) Suggest(word string, names iter.Seq[string]) string {
 	}
 	word = word[:min(len(word), longestWord)]
 	word = fold(word)
-	best, least := "", min(len(word)/4+1, 3)+1
+	best, least := "", min(len(word)/4+1, len(word)-1, 3)+1
 	for name := range names {
 		d.comparisons++
 		if n := distance(word, fold(name)); n < least || n == least && name < best {
@@ -107,7 +106,7 @@ func (r *run) unknownKey(entry, previous *Node, where string, fields []Field, ou
 			if i == 0 {
 				r.Errorf(entry.Place, "%s; it belongs under %s", unknown, Or(parents))
 			} else {
-				r.Errorf(entry.Place, "%s; did you mean %q, under %s?", unknown, word, Or(parents))
+				r.Errorf(entry.Place, "%s; it is called %q, and belongs under %s", unknown, word, Or(parents))
 			}
 			return strings.TrimSuffix(parents[0], ":")
 		}
@@ -127,11 +126,7 @@ func (r *run) unknownKey(entry, previous *Node, where string, fields []Field, ou
 
 func parentsOf(key string, fields []Field) (parents []string) {
 	for _, f := range fields {
-		t := f.Type
-		if t.Kind() == reflect.Pointer {
-			t = t.Elem()
-		}
-		if hasKey(Fields(t), key) {
+		if hasKey(Fields(Direct(f.Type)), key) {
 			parents = append(parents, f.Key+":")
 		}
 	}

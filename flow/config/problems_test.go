@@ -1,0 +1,182 @@
+package config_test
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/rogpeppe/go-internal/txtar"
+
+	"github.com/waybill-flow/waybill/flow/config"
+)
+
+var update = flag.Bool("update", false, "rewrite the expected problems in testdata/problems")
+
+// Each archive holds a flow file, those that it includes and, last, what check prints.
+func TestProblems(t *testing.T) {
+	t.Setenv("SECRET", "hunter2")
+	paths, _ := filepath.Glob("testdata/problems/*.txtar")
+	for _, path := range paths {
+		path, _ = filepath.Abs(path)
+		t.Run(filepath.Base(path), func(t *testing.T) {
+			archive, err := txtar.ParseFile(path)
+			if err != nil {
+				t.Fatal(err)
+			}
+			t.Chdir(t.TempDir())
+			if err := txtar.Write(archive, "."); err != nil {
+				t.Fatal(err)
+			}
+			cfg, problems := config.Load("flows.yaml", types)
+			got := problems.String() + "\n"
+			equal(t, "no config", cfg == nil, problems.Err() != nil)
+			equal(t, "a secret shows", strings.Contains(got, "hunter2"), false)
+			if *update {
+				archive.Files = slices.DeleteFunc(archive.Files, func(f txtar.File) bool { return f.Name == "problems" })
+				archive.Files = append(archive.Files, txtar.File{Name: "problems", Data: []byte(got)})
+				if err := os.WriteFile(path, txtar.Format(archive), 0o644); err != nil {
+					t.Fatal(err)
+				}
+			} else if want, _ := os.ReadFile("problems"); got != string(want) {
+				t.Errorf("got\n%swant\n%s", got, want)
+			}
+		})
+	}
+}
+
+// only returns the one problem of a file, without the file's name.
+func only(t *testing.T, text string) string {
+	t.Helper()
+	path := write(t, text)
+	_, problems := config.Load(path, types)
+	if len(problems) != 1 {
+		t.Errorf("%.200q has the problems\n%.2000s\nwant one", text, problems)
+	}
+	return strings.TrimPrefix(problems.String(), path+":")
+}
+
+func TestSyntaxErrorsHaveAPlaceAndAMend(t *testing.T) {
+	const head = "flows:\n  f:\n    connectors:\n      a:\n        type: sftp.send\n        host: h\n"
+	const indent, tail = "        ", "\n        port: 22\n      b: {type: notify, to: a@example.com}\n"
+	for line, want := range map[string]string{
+		"\tname: x":                              "7:1: a tab indents",
+		"\u00a0\u00a0name: x":                    "7:1: a no-break space",
+		indent + "name: {{.Name}} failed":        `7:15: YAML reads a value that starts with "{{"`,
+		indent + `name: "C:\users\x"`:            "7:18: in double quotes a backslash",
+		indent + `name: "C:\data"`:               "7:18: in double quotes a backslash",
+		indent + "password: *hunter2":            `7:19: YAML reads a value that starts with "*"`,
+		indent + "name: *.xml":                   `7:15: YAML reads a value that starts with "*"`,
+		indent + "password: @hunter2":            "7:19: a value that starts with this character needs quotes",
+		indent + "name: Failed: {{.Name}}":       `7:21: a value that holds ": " needs quotes`,
+		indent + "name: Failed: x":               `7:21: a value that holds ": " needs quotes`,
+		indent + "headers: {A: ${TOKEN}}":        "7:22: inside { } or [ ] a variable needs quotes",
+		indent + "next: [b, c":                   "7:15: this list lacks",
+		indent + "retry: {interval: 1s":          "7:16: this mapping lacks",
+		indent + `name: "open`:                   "7:15: this quote is never closed",
+		indent + `name: "a" b`:                   "7:19: text follows the closing quote",
+		indent + "name:x":                        "7:13: put a space after the colon",
+		indent + "name = x":                      "7:14: write key: value",
+		indent + "name x":                        "7:9: this line lacks a colon",
+		indent + " name: x":                      "7:10: this line is indented too far",
+		"       name: x":                         "7:8: this line does not fit",
+		indent + "name: caf\xe9 x":               "7:18: the file is not in UTF-8",
+		"<<<<<<< HEAD":                           "7:1: this is the mark of a merge conflict",
+		"---\nx:\n      y:":                      "7:1: a second YAML document",
+		indent + "headers: &a {x: *a}":           "7:25: this alias holds itself",
+		indent + "name: " + nested("[", "]", 99): "7:75: this value is nested over 64",
+	} {
+		if got := only(t, head+line+tail); !strings.HasPrefix(got, want) || strings.Contains(got, "hunter2") {
+			t.Errorf("%q gave %s, want %s…", line, got, want)
+		}
+	}
+}
+
+func nested(open, shut string, depth int) string {
+	return strings.Repeat(open, depth) + strings.Repeat(shut, depth)
+}
+
+func TestLimits(t *testing.T) {
+	bomb := "a0: &a0 [x, x]\n"
+	for i := range 25 {
+		bomb += fmt.Sprintf("a%d: &a%[1]d [*a%d, *a%[2]d, *a%[2]d, *a%[2]d]\n", i+1, i)
+	}
+	heavy := "profiles: {p: {type: notify, to: [" + strings.Repeat("a,", 100_000) + "]}}\nflows: {f: {connectors: {"
+	for i := range 10_000 {
+		heavy += fmt.Sprintf("c%d: {use: p},", i)
+	}
+	for text, want := range map[string]string{
+		bomb:                         "over 500,000 values",
+		strings.Repeat("#", 4<<20+1): "over the limit of 4 MiB",
+		heavy + "}}}":                "over 4,000,000 values",
+	} {
+		if got := only(t, text); !strings.Contains(got, want) {
+			t.Errorf("got %.200s, want %s", got, want)
+		}
+	}
+}
+
+// chain is a flow of ten lines for each connector, whose next is given by a format.
+func chain(connectors int, next string) string {
+	var text strings.Builder
+	text.WriteString("defaults: {on_error: c0}\nflows:\n f:\n  connectors:\n")
+	for i := range connectors {
+		fmt.Fprintf(&text, "   c%d:\n    type: sftp.send\n    host: h\n    port: 22\n    username: u\n    password: secret%[1]d\n    name: '{{.Name}}'\n    retry:\n     interval: 1s\n", i)
+		if i > 0 {
+			fmt.Fprintf(&text, "    next: "+next+"\n", i-1)
+		}
+	}
+	return text.String()
+}
+
+func TestCostGrowsWithTheFile(t *testing.T) {
+	for _, next := range []string{"c%d", "wrong%d"} {
+		allocations := func(connectors int) float64 {
+			path := write(t, chain(connectors, next))
+			return testing.AllocsPerRun(1, func() { config.Load(path, types) })
+		}
+		if small, large := allocations(500), allocations(2000); large > 4.4*small {
+			t.Errorf("next: %s: four times the connectors took %.1f times the allocations", next, large/small)
+		}
+	}
+}
+
+func BenchmarkLoad(b *testing.B) {
+	for _, connectors := range []int{1000, 10_000} {
+		b.Run(fmt.Sprint(connectors), func(b *testing.B) {
+			path := write(b, chain(connectors, "c%d"))
+			for b.Loop() {
+				mustLoad(b, path)
+			}
+		})
+	}
+}
+
+func FuzzLoad(f *testing.F) {
+	paths, _ := filepath.Glob("testdata/problems/*.txtar")
+	for _, path := range paths {
+		if archive, err := txtar.ParseFile(path); err == nil {
+			f.Add(string(archive.Files[0].Data))
+		}
+	}
+	f.Add(around("x: &a {port: 1}", "<<: [*a], [k]: v"))
+	f.Fuzz(func(t *testing.T, text string) {
+		if strings.Contains(text, "include") || strings.Contains(text, "file:") {
+			t.Skip("would read other files")
+		}
+		path := write(t, text)
+		cfg, problems := config.Load(path, types)
+		equal(t, "no config", cfg == nil, problems.Err() != nil)
+		for _, p := range problems {
+			if p.File != path || p.Line < 1 || p.Column < 1 || p.Text == "" {
+				t.Errorf("%s lacks a place or a text", p)
+			}
+		}
+		if at, err := config.Locate(path); cfg != nil && (err != nil || at.Data != cfg.Site.Data) {
+			t.Errorf("Locate gave %q and %v, Load %q", at.Data, err, cfg.Site.Data)
+		}
+	})
+}
