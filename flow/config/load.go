@@ -2,7 +2,9 @@ package config
 
 import (
 	"crypto/sha256"
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -25,7 +27,9 @@ var (
 func Load(path string, types []flow.Type) (*Config, Problems) {
 	l := &loader{types: types, profiles: map[string]*strict.Node{}, named: map[flow.Address]*connector{}}
 	var cfg *Config
-	if root := l.ReadFile(path); root != nil {
+	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
+		l.Errorf(strict.Place{File: path, Line: 1, Column: 1}, "there is no such flow file; name one with -c, or write a starter with waybill init")
+	} else if root := l.ReadFile(path); root != nil {
 		cfg = l.load(root)
 	}
 	if l.Failed() {
@@ -50,6 +54,7 @@ func (l *loader) load(root *strict.Node) *Config {
 	var site siteKeys
 	siteDigest := l.Decode(root, "", &site, topLevel...).Digest
 	site.checkAddresses(&l.Decoder, root)
+	l.Decode(root.Only("store", "payloads"), "", new(storage)) // checked even if other keys are wrong
 	l.Site = site.site()
 
 	var top topKeys
@@ -86,6 +91,7 @@ func (l *loader) load(root *strict.Node) *Config {
 	}
 	slices.Sort(digests)
 	cfg.Digest = digest(digests...)
+	l.Report(root.Get("alerts"), cfg.CheckAlerts())
 	return cfg
 }
 
@@ -128,7 +134,7 @@ func (l *loader) addConnector(address flow.Address, flowName string, n *strict.N
 
 func (l *loader) checkName(n *strict.Node, of string) {
 	if !validName.MatchString(n.Key) {
-		l.Errorf(n.Place, `%s cannot name a %s; use up to 64 of a-z, A-Z, 0-9, "_", "-" and ".", starting with neither of the last two`, strict.Quote(n.Key), of)
+		l.Errorf(n.Place, `%s cannot name a %s; use up to 64 of a-z, A-Z, 0-9, "_", "-" and ".", starting with a letter or a digit`, strict.Quote(n.Key), of)
 	}
 }
 

@@ -88,7 +88,7 @@ func TestValuesArriveWhole(t *testing.T) {
 	t.Setenv("PORT", "2222")
 	t.Setenv("ON", "false")
 	t.Setenv("EMPTY", "")
-	path := write(t, around("store: postgres://u:p%40ss@db/x\npayloads: shared", `username: 007, password: "${PASSWORD}", port: "${PORT}", enabled: "${ON}",
+	path := write(t, around("store: postgres://u:p%40ss@db/x\npayloads: shared\nalerts: {heartbeat: 'https://example.com/key'}", `username: 007, password: "${PASSWORD}", port: "${PORT}", enabled: "${ON}",
         headers: {A: NO, B: "$${PORT} $PORT $$ ${EMPTY:-x}${UNSET:-y}${EMPTY}", C: "${file:token}", D: 1.10, E: 2027-01-02}`))
 	if err := os.WriteFile(filepath.Join(filepath.Dir(path), "token"), []byte("\ufeffabc\r\n"), 0o600); err != nil {
 		t.Fatal(err)
@@ -98,7 +98,7 @@ func TestValuesArriveWhole(t *testing.T) {
 	equal(t, "values", []any{s.Username, s.Password.Reveal(), s.Port, cfg.Node("f/out").Enabled}, []any{"007", password, 2222, false})
 	equal(t, "headers", s.Headers, map[string]string{"A": "NO", "B": "${PORT} $PORT $$ xy", "C": "abc", "D": "1.10", "E": "2027-01-02"})
 	equal(t, "payloads", cfg.Payloads, filepath.Join(filepath.Dir(path), "shared"))
-	for _, secret := range []flow.Secret{password, "postgres://u:p%40ss@db/x", "p%40ss", "p@ss"} {
+	for _, secret := range []flow.Secret{password, "postgres://u:p%40ss@db/x", "p%40ss", "p@ss", "https://example.com/key"} {
 		if !slices.Contains(cfg.Secrets, secret) {
 			t.Errorf("Secrets lacks %q", secret.Reveal())
 		}

@@ -111,7 +111,7 @@ func TestLimits(t *testing.T) {
 	for text, want := range map[string]string{
 		bomb:                         "over 500,000 values",
 		strings.Repeat("#", 4<<20+1): "over the limit of 4 MiB",
-		heavy + "}}}":                "over 4,000,000 values",
+		heavy + "}}}":                "over 1,000,000 values",
 	} {
 		if got := only(t, text); !strings.Contains(got, want) {
 			t.Errorf("got %.200s, want %s", got, want)

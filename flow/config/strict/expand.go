@@ -2,10 +2,12 @@ package strict
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"net/url"
 	"os"
+	"reflect"
 	"regexp"
 	"slices"
 	"strconv"
@@ -23,6 +25,9 @@ var (
 
 // expand replaces the variables in a scalar. What they hold is not expanded again.
 func (r *run) expand(n *Node) (text string, ok bool) {
+	if !strings.Contains(n.Text, "${") {
+		return n.Text, true
+	}
 	ok = true
 	text = reference.ReplaceAllStringFunc(n.Text, func(written string) string {
 		if written == "$${" {
@@ -44,7 +49,7 @@ func (r *run) expand(n *Node) (text string, ok bool) {
 func (r *run) lookUp(written, dir string) (string, error) {
 	parts := variable.FindStringSubmatch(written)
 	if parts == nil || strings.Contains(written[1:], "${") {
-		return "", fmt.Errorf(`"${" starts a variable; write ${NAME}, ${NAME:-default} or ${file:PATH}, or $${ for the characters themselves`)
+		return "", errors.New(`"${" starts a variable; write ${NAME}, ${NAME:-default} or ${file:PATH}, or $${ for the characters themselves`)
 	}
 	file, name, fallback := parts[1], parts[2], parts[3]
 	if file != "" {
@@ -97,7 +102,23 @@ func (r *run) keepSecret(text string) {
 	r.hidden[text] = "***"
 }
 
+// keepSecrets finds those in a value, which may be a struct that has parsed its own text.
+func (r *run) keepSecrets(v reflect.Value) {
+	if v = reflect.Indirect(v); !v.IsValid() {
+		return
+	}
+	if v.Type() == reflect.TypeFor[flow.Secret]() {
+		r.keepSecret(v.String())
+	}
+	for _, f := range Fields(v.Type()) {
+		r.keepSecrets(v.FieldByIndex(f.index))
+	}
+}
+
 func (r *run) keepURLPasswords(text string) {
+	if !strings.Contains(text, "://") {
+		return
+	}
 	for _, parts := range urlPassword.FindAllStringSubmatch(text, -1) {
 		if u, err := url.Parse(text); err == nil && u.Host != "" && u.User == nil {
 			continue // a port, and an "@" further on

@@ -167,8 +167,12 @@ func (t *tree) entries(y *yaml.Node, depth int) (entries []*Node) {
 		entry.Key = key.Value
 		first, taken := lines[key.Value]
 		switch {
+		case t.refused:
 		case key.Kind != yaml.ScalarNode:
 			t.Errorf(entry.Place, "a key must be a plain name")
+		case oddIndent.MatchString(key.Value):
+			t.Errorf(entry.Place, mendOddSpace)
+			t.refused = true // the lines have landed on the wrong levels
 		case taken:
 			t.Errorf(entry.Place, "duplicate key %s; it is also on line %d, so remove or rename one", Quote(key.Value), first)
 		case key.Tag == "!!merge":

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/waybill-flow/waybill/flow"
 )
 
 // A Place is a position in a file. Line and Column start at 1.
@@ -63,6 +65,13 @@ func (d *Decoder) Errorf(at Place, format string, args ...any) {
 // Warnf reports a warning.
 func (d *Decoder) Warnf(at Place, format string, args ...any) {
 	d.report(at, fmt.Sprintf(format, args...), true)
+}
+
+// Report places the problems of a check that needed more than the keys under n.
+func (d *Decoder) Report(n *Node, problems []flow.Problem) {
+	for _, p := range problems {
+		d.report(n.Nearest(p.Key).Place, d.Scrub(n, p.Text), p.Warning)
+	}
 }
 
 func (d *Decoder) report(at Place, text string, warning bool) {

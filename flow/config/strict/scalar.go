@@ -34,36 +34,26 @@ func (r *run) scalar(n *Node, v reflect.Value, f Field, path string) bool {
 	if !ok {
 		return false
 	}
-	secret := v.Type() == reflect.TypeFor[flow.Secret]()
-	if secret {
-		r.keepSecret(text)
-	}
 	r.keepURLPasswords(text)
 	if text == "" && f.Required && !strings.HasSuffix(path, "]") {
 		r.Errorf(n.Place, "%s is empty; give it a value", r.called(path))
 		return false
 	}
-	if err := r.set(n, v, f, path, text); err != nil {
-		// Text that a type parses by itself may hold a secret, as in `auth: Bearer abc`.
-		shown := " " + Quote(n.Text)
-		if secret || ParsesText(v.Type()) {
-			shown = ""
+	err := r.set(n, v, f, path, text)
+	r.keepSecrets(v)
+	switch t := v.Type(); {
+	case err == nil:
+		return true
+	case ParsesText(t):
+		// Text in place of keys may hold a secret, as in `auth: Bearer abc`.
+		if len(Fields(t)) > 0 && !hasKey(Fields(t), text) {
+			r.hidden[text] = "***"
 		}
-		if ParsesText(v.Type()) && len(Fields(v.Type())) > 0 {
-			r.hidden[text] = "this value"
-		}
-		r.Errorf(n.Place, "%s%s: %s", r.called(path), shown, r.scrubFor(v.Type(), err))
-		return false
+		r.Errorf(n.Place, "%s: %s", r.called(path), r.scrub(err.Error()))
+	default:
+		r.Errorf(n.Place, "%s %s: %v", r.called(path), Quote(n.Text), err)
 	}
-	return true
-}
-
-// scrubFor leaves our own errors alone, since they hold no value.
-func (r *run) scrubFor(t reflect.Type, err error) string {
-	if ParsesText(t) {
-		return r.scrub(err.Error())
-	}
-	return err.Error()
+	return false
 }
 
 func notScalar(n *Node) string {

@@ -15,6 +15,7 @@ import (
 const (
 	mendTemplate  = `YAML reads a value that starts with "{{" as a mapping; put the template in quotes`
 	mendBackslash = `in double quotes a backslash starts an escape; use single quotes, as in 'C:\new\temp'`
+	mendOddSpace  = "a no-break space indents this line, as after copying from a web page; use plain spaces"
 	mendIndent    = "this line does not fit under the ones above; line it up with the keys beside it, and write it as key: value"
 )
 
@@ -29,11 +30,12 @@ var syntaxMends = []struct {
 	{"control characters", regexp.MustCompile(`(\x00)`), "the file holds a zero byte; save it as plain text in UTF-8"},
 	{"control characters", regexp.MustCompile(`([^\t\r\n\P{Cc}])`), "the line holds a control character; remove it"},
 	{"", regexp.MustCompile(`^ *(\t)`), "a tab indents this line; YAML takes only spaces"},
-	{"", regexp.MustCompile(`^ *([^ \P{Zs}])`), "a no-break space indents this line, as after copying from a web page; use plain spaces"},
+	{"", oddIndent, mendOddSpace},
 	{"", regexp.MustCompile(`^(<{7}|={7}|>{7})`), "this is the mark of a merge conflict; resolve it"},
 	{"", regexp.MustCompile("^(```)"), "this is a Markdown fence; remove it"},
 	{"escape", regexp.MustCompile(`"[^"]*?(\\)`), mendBackslash},
 	{"hexdecimal", regexp.MustCompile(`"[^"]*?(\\)`), mendBackslash},
+	{"mapping values", regexp.MustCompile(`: .*?(:)(?: |\r?$)`), `a value that holds ": " needs quotes; a key needs a line of its own`},
 	{"", regexp.MustCompile(`(?:: +|- +|\[ *)(\{\{)`), mendTemplate},
 	{"expected ','", regexp.MustCompile(`(?:^|[:,\[]) *[^"' ,]*(\$\{)`), `inside { } or [ ] a variable needs quotes, as in "${NAME}"`},
 	{"", regexp.MustCompile(`(?:: +|- +|[\[,] *)(\*)`), `YAML reads a value that starts with "*" as an alias; put the value in quotes, or define the anchor above`},
@@ -41,7 +43,6 @@ var syntaxMends = []struct {
 	{"expected ',' or ']'", regexp.MustCompile(`(\[)|$`), `this list lacks a comma or its "]", or a value in it needs quotes`},
 	{"expected ',' or '}'", regexp.MustCompile(`(\{)|$`), `this mapping lacks a comma or its "}", or a value in it needs quotes`},
 	{"unexpected end of stream", regexp.MustCompile(`(["'])`), "this quote is never closed"},
-	{"mapping values", regexp.MustCompile(`: .*?(:)(?: |\r?$)`), `a value that holds ": " needs quotes; a key needs a line of its own`},
 	{"", regexp.MustCompile(`^ *[\w-]+(:)[^\s]`), "put a space after the colon"},
 	{"", regexp.MustCompile(`^ *[\w-]+ *(=)`), `write key: value, with a colon in place of "="`},
 	{"expected ':'", regexp.MustCompile(`(\S)`), "this line lacks a colon; write it as key: value"},
@@ -66,8 +67,8 @@ func explainSyntax(text []byte, err error) (line, column int, mend string) {
 	if strings.HasPrefix(complaint, "unknown anchor") {
 		complaint = "an alias names no anchor" // the name may be a password that starts with "*"
 	}
-	// A key without its colon is noticed only on the next line, which it is taken to run on to.
-	if above := lineAbove(text, line); strings.Contains(complaint, "mapping values") && lacksColon.MatchString(above) {
+	// A key without its colon, or after odd spaces, is noticed only on the next line.
+	if above := lineAbove(text, line); oddIndent.MatchString(above) || strings.Contains(complaint, "mapping values") && lacksColon.MatchString(above) {
 		line, content, complaint = line-1, above, "expected ':'"
 	}
 	for _, m := range syntaxMends {
@@ -78,7 +79,10 @@ func explainSyntax(text []byte, err error) (line, column int, mend string) {
 	return line, 1, "this is not valid YAML: " + complaint
 }
 
-var lacksColon = regexp.MustCompile(`^ *\w[^:]*(:\S[^:]*)?$`)
+var (
+	lacksColon = regexp.MustCompile(`^ *\w[^:]*(:\S[^:]*)?$`)
+	oddIndent  = regexp.MustCompile(`^ *([^ \P{Zs}])`)
+)
 
 func lineAbove(text []byte, line int) string {
 	if line < 2 {
