@@ -20,6 +20,7 @@ import (
 	"golang.org/x/oauth2"
 
 	"github.com/waybill-flow/waybill/flow"
+	"github.com/waybill-flow/waybill/flow/netcheck"
 )
 
 // A Client sends mail through one server, on a new connection for each mail. It is safe for
@@ -142,7 +143,7 @@ func (s *session) close() {
 func (s *session) dial() (string, *flow.Failure) {
 	var err error
 	if s.wire, err = dialWire(s.ctx, s.server.Addr(), s.IdleTimeout); err != nil {
-		return "", s.unreachable("cannot connect to", err).WithHint("Check smtp.host and smtp.port, and that the mail server is up.")
+		return "", flow.AsFailure(err).WithHint("Check smtp.host and smtp.port, and that the mail server is up and lets this machine in.")
 	}
 	s.conn = s.wire
 	return s.server.Addr(), nil
@@ -249,7 +250,7 @@ func (s *session) handshake() (string, *flow.Failure) {
 		return "", s.tlsFailure(err)
 	}
 	s.conn = conn
-	return tls.VersionName(conn.ConnectionState().Version), nil
+	return netcheck.Describe(conn.ConnectionState()), nil
 }
 
 func (s *session) sender() *mail.Address {
@@ -298,7 +299,7 @@ func (s *session) send(m Mail, p *Progress) *flow.Failure {
 	if len(p.Delivered) > 0 {
 		p.Refused = append(p.Refused, refused...)
 	} else if postponed == nil {
-		return refusedAll(refused)
+		return Refused(refused)
 	}
 	return postponed
 }

@@ -1,6 +1,7 @@
 package notify
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"strings"
@@ -10,6 +11,7 @@ import (
 
 const (
 	summaryHeader = "Waybill-Summary" // marks the report of a job that finished with errors
+	subjectHeader = "Waybill-Report"  // names the file that a report is about
 	maxReport     = 32 << 10          // bytes of a report that a mail quotes
 )
 
@@ -62,6 +64,8 @@ func (c *connector) leftOut(m flow.Message) Fact {
 // title names a message to people.
 func title(m flow.Message) string {
 	switch {
+	case m.Report:
+		return Name(cmp.Or(m.Header[subjectHeader], m.Name))
 	case m.Item == nil:
 		return Name(m.Name)
 	case m.Item.Key != "":
@@ -124,7 +128,9 @@ func jobLetter(m flow.Message) (Letter, error) {
 		first.Text = fmt.Sprintf("First, at %s: %s", t.Connector, first.Text)
 		l.Facts = []Fact{first, Fix(t.Class, t.Hint, "waybill retry "+m.Job)}
 	}
-	l.Add(Fact{Label: "Report", Text: Prose(string(report))})
+	// The report opens with the summary.
+	_, list, _ := strings.Cut(string(report), "\n\n")
+	l.Add(Fact{Label: "Report", Text: Prose(cmp.Or(list, string(report)))})
 	l.Add(showFact(m))
 	return l, err
 }

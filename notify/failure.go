@@ -12,6 +12,7 @@ import (
 	"github.com/emersion/go-smtp"
 
 	"github.com/waybill-flow/waybill/flow"
+	"github.com/waybill-flow/waybill/flow/netcheck"
 )
 
 // code returns the server's reply code, or 0 if err is no reply.
@@ -24,7 +25,7 @@ func code(err error) int {
 
 // explain gives a reply as the server wrote it and other errors in plain words, without secrets.
 func (s *session) explain(err error) error {
-	text := err.Error()
+	text := netcheck.Plain(err).Error()
 	switch reply, isReply := errors.AsType[*smtp.SMTPError](err); {
 	case isReply && reply.EnhancedCode[0] > 0:
 		text = fmt.Sprintf("%d %d.%d.%d %s", reply.Code, reply.EnhancedCode[0], reply.EnhancedCode[1], reply.EnhancedCode[2], reply.Message)
@@ -58,12 +59,14 @@ func (s *session) unreachable(what string, err error) *flow.Failure {
 }
 
 func (s *session) tlsFailure(err error) *flow.Failure {
-	f := s.unreachable("no TLS with", err)
+	f := netcheck.TLSFailure(s.server.Addr(), err)
+	if f == nil {
+		return s.unreachable("no TLS with", err)
+	}
 	if _, ok := errors.AsType[tls.RecordHeaderError](err); ok {
 		return f.WithHint("This port does not start with TLS. Set smtp.tls to starttls, or use the server's TLS port, usually 465.")
 	}
 	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
-		f.Class = flow.Denied
 		f.Hint = "Check that smtp.host is a name in the server's certificate and that the certificate is current. If it is private, name its authority in smtp.ca."
 	}
 	return f
@@ -98,7 +101,8 @@ func (s *session) senderFailure(err error) *flow.Failure {
 	return f
 }
 
-func refusedAll(refused []Refusal) *flow.Failure {
+// Refused is the failure of a mail that did not reach these recipients.
+func Refused(refused []Refusal) *flow.Failure {
 	var causes []string
 	for _, r := range refused {
 		causes = append(causes, r.Cause)

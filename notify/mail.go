@@ -164,9 +164,5 @@ func fill(part io.WriteCloser, r io.Reader) error {
 }
 
 func attachPayload(m flow.Message) Attachment {
-	name := m.Name
-	if m.Report {
-		name = "report.txt" // the name of a job's file would pass for that file
-	}
-	return Attachment{Name: name, Open: func() (io.ReadCloser, error) { return m.Payload.Open() }}
+	return Attachment{Name: m.Name, Open: func() (io.ReadCloser, error) { return m.Payload.Open() }}
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/waybill-flow/waybill/flow"
+	"github.com/waybill-flow/waybill/flow/netcheck"
 )
 
 // A wire is a connection that ends with its context or after a silence. go-smtp takes no context,
@@ -22,7 +23,7 @@ type wire struct {
 }
 
 func dialWire(ctx context.Context, addr string, idle time.Duration) (*wire, error) {
-	conn, err := (&net.Dialer{Timeout: idle}).DialContext(ctx, "tcp", addr)
+	conn, err := netcheck.Dial(ctx, addr)
 	if err != nil {
 		return nil, err
 	}

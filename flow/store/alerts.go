@@ -1,4 +1,198 @@
 package store
 
-// alertSchema holds the tables of the global alert sink.
-var alertSchema = []string{}
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"time"
+
+	"github.com/waybill-flow/waybill/flow"
+)
+
+// alertSchema holds the tables of the global alert sink, which owns the form of their bodies.
+var alertSchema = []string{
+	`CREATE TABLE incidents (id TEXT PRIMARY KEY, closed BIGINT NOT NULL, body {bytes} NOT NULL)`,
+	`CREATE INDEX incidents_closed ON incidents (closed)`,
+	// The incidents of each step that is thrown and not yet mended.
+	`CREATE TABLE members (step TEXT PRIMARY KEY, body {bytes} NOT NULL) {compact}`,
+	`CREATE TABLE outbox (seq {serial}, sink TEXT NOT NULL, reminder TEXT NOT NULL, created BIGINT NOT NULL,
+		tried BIGINT NOT NULL, ended BIGINT NOT NULL, error TEXT NOT NULL, body {bytes} NOT NULL)`,
+	`CREATE INDEX outbox_ended ON outbox (ended, sink, seq)`,
+}
+
+// An Incident is one row of the global alert sink's memory.
+type Incident struct {
+	ID string
+	// Closed is zero while anything is left to do about it.
+	Closed time.Time
+	Body   []byte
+}
+
+// A Member ties a thrown step to an incident.
+type Member struct {
+	Incident string `cbor:"1,keyasint"`
+	// Alert is the number, from 0, of the alert that tells of the step's latest throw.
+	Alert int `cbor:"2,keyasint,omitempty"`
+}
+
+// An AlertChange is what the global alert sink makes of some notices, or of the passing of time.
+type AlertChange struct {
+	// Notices are the Seq of those that it consumes.
+	Notices   []int64
+	Incidents []Incident
+	// Members replaces the incidents of each step that it names.
+	Members map[string][]Member
+	Letters []Letter
+	// Watches replaces what Watches returns for each connector that it names. Nil removes it.
+	Watches map[flow.Address][]byte
+}
+
+// The names in connectors' state that belong to the global alert sink.
+const (
+	watchState   = "alerts.expect"
+	silenceState = "alerts.silence"
+)
+
+var errNoticeTaken = errors.New("another node has consumed these notices")
+
+// ChangeAlerts applies a change, wholly or not at all.
+func (s *Store) ChangeAlerts(ctx context.Context, c AlertChange) error {
+	if len(c.Notices)+len(c.Incidents)+len(c.Members)+len(c.Letters)+len(c.Watches) == 0 {
+		return nil
+	}
+	var taken bool
+	err := s.write(ctx, func(b *batch) error {
+		if len(c.Notices) > 0 { // every chunk begins with the oldest notice
+			var seq int64
+			if b.row(`SELECT seq FROM notices WHERE seq = $1`, args{c.Notices[0]}, &seq); seq != c.Notices[0] {
+				taken = true
+				return nil
+			}
+		}
+		b.changeAlerts(c)
+		return nil
+	})
+	if err == nil && taken {
+		return errNoticeTaken
+	}
+	return err
+}
+
+func (b *batch) changeAlerts(c AlertChange) {
+	for _, seq := range c.Notices {
+		b.exec(`DELETE FROM notices WHERE seq = $1`, seq)
+	}
+	for _, i := range c.Incidents {
+		b.exec(`INSERT INTO incidents (id, closed, body) VALUES ($1, $2, $3) ON CONFLICT (id) DO UPDATE SET `+replacing("closed", "body"),
+			i.ID, timeColumn(i.Closed), i.Body)
+	}
+	for step, members := range c.Members {
+		if len(members) == 0 {
+			b.exec(`DELETE FROM members WHERE step = $1`, step)
+		} else {
+			b.exec(`INSERT INTO members (step, body) VALUES ($1, $2) ON CONFLICT (step) DO UPDATE SET `+replacing("body"), step, encode(members))
+		}
+	}
+	for _, l := range c.Letters {
+		b.addLetter(l)
+	}
+	for connector, watch := range c.Watches {
+		b.putAlertState(connector, watchState, watch)
+	}
+}
+
+func (b *batch) putAlertState(connector flow.Address, name string, value []byte) {
+	b.exec(`DELETE FROM state WHERE connector = $1 AND name = $2`, string(connector), name)
+	if value != nil {
+		b.exec(`INSERT INTO state (connector, name, value) VALUES ($1, $2, $3)`, string(connector), name, value)
+	}
+}
+
+// timeColumn is the inverse of timeOf.
+func timeColumn(t time.Time) int64 {
+	if t.Unix() <= 0 {
+		return 0
+	}
+	return t.UnixNano()
+}
+
+// Incidents returns those that are not closed, and the latest thousand that closed after a time, by their IDs.
+func (s *Store) Incidents(ctx context.Context, closedAfter time.Time) ([]Incident, error) {
+	var incidents []Incident
+	err := s.readers.each(ctx, `SELECT id, closed, body FROM incidents WHERE closed = 0 UNION ALL
+		SELECT * FROM (SELECT id, closed, body FROM incidents WHERE closed > $1 ORDER BY closed DESC LIMIT 1000) AS recent ORDER BY id`,
+		args{timeColumn(closedAfter)}, func(rows *sql.Rows) error {
+			var i Incident
+			var closed int64
+			err := rows.Scan(&i.ID, &closed, &i.Body)
+			i.Closed = timeOf(closed)
+			incidents = append(incidents, i)
+			return err
+		})
+	return incidents, err
+}
+
+// Members returns the incidents of those steps that have any.
+func (s *Store) Members(ctx context.Context, steps []string) (map[string][]Member, error) {
+	all := map[string][]Member{}
+	for _, step := range steps {
+		var members []Member
+		if found, err := s.readers.row(ctx, `SELECT body FROM members WHERE step = $1`, args{step}, decoded{&members}); err != nil {
+			return nil, err
+		} else if found {
+			all[step] = members
+		}
+	}
+	return all, nil
+}
+
+// Watches returns how far each connector's `expect` has been followed.
+func (s *Store) Watches(ctx context.Context) (map[flow.Address][]byte, error) {
+	return s.GetAll(ctx, watchState)
+}
+
+// Passed counts the files that passed a connector from the minute of from until before until, which
+// begins a minute or is in the future. It also returns the time of the last.
+func (s *Store) Passed(ctx context.Context, connector flow.Address, from, until time.Time) (count int, last time.Time, err error) {
+	var latest int64
+	_, err = s.readers.row(ctx, `SELECT coalesce(sum(passed), 0), coalesce(max(last), 0) FROM traffic WHERE connector = $1 AND minute >= $2 AND minute < $3`,
+		args{string(connector), timeColumn(from.Truncate(time.Minute)), timeColumn(until)}, &count, &latest)
+	return count, timeOf(latest), err
+}
+
+// Silences returns the latest silence of each connector that has had one.
+func (s *Store) Silences(ctx context.Context) (map[flow.Address][]byte, error) {
+	return s.GetAll(ctx, silenceState)
+}
+
+// PutSilence replaces a connector's silence, and has the engine call on the global alert sink.
+func (s *Store) PutSilence(ctx context.Context, connector flow.Address, silence []byte) error {
+	return s.write(ctx, func(b *batch) error {
+		b.putAlertState(connector, silenceState, silence)
+		b.news.Notices = true
+		return nil
+	})
+}
+
+// PruneAlerts removes the incidents that closed, and the letters that ended, before a time.
+func (s *Store) PruneAlerts(ctx context.Context, before time.Time) error {
+	for _, table := range []struct{ name, key, time string }{{"incidents", "id", "closed"}, {"outbox", "seq", "ended"}} {
+		old := `SELECT ` + table.key + ` FROM ` + table.name + ` WHERE ` + table.time + ` > 0 AND ` + table.time + ` < $1 LIMIT $2`
+		for {
+			var key string
+			found, err := s.readers.row(ctx, old, args{timeColumn(before), 1}, &key)
+			if found && err == nil {
+				err = s.write(ctx, func(b *batch) error {
+					b.exec(`DELETE FROM `+table.name+` WHERE `+table.key+` IN (`+old+`)`, timeColumn(before), Chunk)
+					return nil
+				})
+			}
+			if err != nil {
+				return err
+			} else if !found {
+				break
+			}
+		}
+	}
+	return nil
+}

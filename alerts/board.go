@@ -1,0 +1,304 @@
+package alerts
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/waybill-flow/waybill/flow"
+	"github.com/waybill-flow/waybill/flow/config"
+	"github.com/waybill-flow/waybill/flow/store"
+	"github.com/waybill-flow/waybill/notify"
+)
+
+// noticeChunk is how many notices one transaction consumes.
+const noticeChunk = 500
+
+// A board is the incidents that are open or may relapse, loaded for one review, with the changes
+// that are not stored yet.
+type board struct {
+	*settings
+	store   *store.Store
+	now     time.Time
+	list    []*incident
+	byKey   map[key]*incident
+	byID    map[string]*incident
+	changed map[*incident]bool
+	change  store.AlertChange
+}
+
+// A key is what failures must share to be one incident.
+type key struct {
+	connector flow.Address
+	form      form
+	kind      string
+	class     flow.Class
+}
+
+func keyOf(connector flow.Address, f form, kind string, class flow.Class) key {
+	if f != formFiles {
+		class = ""
+	}
+	return key{connector, f, kind, class}
+}
+
+func loadBoard(ctx context.Context, st *store.Store, s *settings, now time.Time) (*board, error) {
+	incidents, err := loadIncidents(ctx, st, now.Add(-s.GroupInterval))
+	b := &board{settings: s, store: st, now: now, byKey: map[key]*incident{}, byID: map[string]*incident{}, changed: map[*incident]bool{}}
+	for _, i := range incidents {
+		b.add(i)
+	}
+	return b, err
+}
+
+func loadIncidents(ctx context.Context, st *store.Store, closedSince time.Time) ([]*incident, error) {
+	rows, err := st.Incidents(ctx, closedSince)
+	if err != nil {
+		return nil, err
+	}
+	incidents := make([]*incident, len(rows))
+	for n, row := range rows {
+		if err := json.Unmarshal(row.Body, &incidents[n]); err != nil {
+			return nil, fmt.Errorf("incident %s: %w", row.ID, err)
+		}
+	}
+	return incidents, nil
+}
+
+func (b *board) add(i *incident) {
+	b.list, b.byID[i.ID] = append(b.list, i), i
+	if k := keyOf(i.Connector, i.Form, i.Kind, i.Class); b.byKey[k] == nil || b.byKey[k].Closed {
+		b.byKey[k] = i
+	}
+}
+
+// commit stores the changes in one transaction.
+func (b *board) commit(ctx context.Context) error {
+	for i := range b.changed {
+		row := store.Incident{ID: i.ID, Body: encode(i)}
+		if i.Closed {
+			row.Closed = later(i.LastAlert, i.Resolved)
+		}
+		b.change.Incidents = append(b.change.Incidents, row)
+	}
+	change := b.change
+	b.change, b.changed = store.AlertChange{}, map[*incident]bool{}
+	return b.store.ChangeAlerts(ctx, change)
+}
+
+func encode(v any) []byte {
+	data, err := json.Marshal(v)
+	if err != nil {
+		panic(err) // our own types hold nothing that JSON cannot
+	}
+	return data
+}
+
+// consume applies one chunk of notices, and says whether there may be more.
+func (b *board) consume(ctx context.Context) (more bool, err error) {
+	notices, err := b.store.Notices(ctx, noticeChunk)
+	if err != nil || len(notices) == 0 {
+		return false, err
+	}
+	var steps []string
+	for _, n := range notices {
+		b.change.Notices = append(b.change.Notices, n.Seq)
+		if n.Type == flow.NoticeThrown || n.Type == flow.NoticeMended {
+			steps = append(steps, n.Step)
+		}
+	}
+	if b.change.Members, err = b.store.Members(ctx, steps); err != nil {
+		return false, err
+	}
+	for _, n := range notices {
+		switch n.Type {
+		case flow.NoticeThrown:
+			b.throw(b.clean(n))
+		case flow.NoticeMended:
+			b.mend(n)
+		case flow.NoticeRaised:
+			b.raise(b.clean(n), severityOf(n.Kind))
+		case flow.NoticeCleared:
+			b.clear(n.Connector, n.Kind, n.At, "")
+		case flow.NoticeReported:
+			n = b.clean(n)
+			b.touch(formReports, n, config.SeverityWarning).count(n)
+		}
+	}
+	return len(notices) == noticeChunk, b.commit(ctx)
+}
+
+func severityOf(condition string) string {
+	if condition == flow.ConditionListen {
+		return config.SeverityFailed
+	}
+	return config.SeverityWarning
+}
+
+// clean makes a notice's outside text fit to be stored and shown.
+func (b *board) clean(n flow.Notice) flow.Notice {
+	n.Name = notify.Name(n.Name)
+	n.Failure.Cause, n.Failure.Hint = notify.Prose(b.mask(n.Failure.Cause)), notify.Prose(b.mask(n.Failure.Hint))
+	return n
+}
+
+// touch returns the incident of a notice, which it opens if need be.
+func (b *board) touch(f form, n flow.Notice, severity string) *incident {
+	i := b.byKey[keyOf(n.Connector, f, n.Kind, n.Failure.Class)]
+	if i == nil {
+		i = &incident{Form: f, Incident: Incident{
+			ID: uuid.Must(uuid.NewV7()).String(), Connector: n.Connector, Kind: n.Kind, Class: n.Failure.Class, Opened: n.At,
+		}}
+		b.add(i)
+	}
+	i.update(n)
+	i.Severity, b.changed[i] = severity, true
+	return i
+}
+
+// throw makes a step a member of its incident. One that throws again with another class belongs
+// to both, so that neither is resolved while it is failed.
+func (b *board) throw(n flow.Notice) {
+	f := formFiles
+	if n.Via == flow.ViaPoll {
+		f, n.Kind, n.Name = formCondition, kindPoll, ""
+	}
+	i := b.touch(f, n, config.SeverityFailed)
+	i.Via, i.Verb, i.Job, i.Step = n.Via, b.verb(n), n.Job, n.Step
+	members := b.change.Members[n.Step]
+	m := slices.IndexFunc(members, func(m store.Member) bool { return m.Incident == i.ID })
+	switch {
+	case m < 0:
+		b.change.Members[n.Step] = append(members, store.Member{Incident: i.ID, Alert: i.Alerts})
+		i.Failed++
+		i.count(n)
+	case members[m].Alert < i.Alerts: // else the next alert counts it already
+		members[m].Alert = i.Alerts
+		i.News.add(n)
+		i.News.Again++
+	}
+}
+
+func (b *board) verb(n flow.Notice) string {
+	node := b.cfg.Node(n.Connector)
+	switch {
+	case n.Failure.Class == flow.Unacknowledged:
+		return "acknowledged"
+	case n.Via == flow.ViaFetch:
+		return "fetched"
+	case n.Via == flow.ViaReply:
+		return "answered"
+	case n.Via == flow.ViaItem, node != nil && node.Type.Role == flow.RoleProcessor:
+		return "processed"
+	}
+	return "delivered"
+}
+
+func (b *board) mend(n flow.Notice) {
+	for _, m := range b.change.Members[n.Step] {
+		i := b.byID[m.Incident]
+		if i == nil || !i.Open() {
+			continue // it ended with its connector
+		}
+		if i.Mends == nil {
+			i.Mends = flow.Counts{}
+		}
+		i.Mends.Add(n.State, 1)
+		if m.Alert == i.Alerts {
+			i.News.Mended++
+		}
+		if i.Failed--; i.Failed == 0 {
+			i.Resolved = n.At
+		}
+		i.Updated, b.changed[i] = n.At, true
+	}
+	b.change.Members[n.Step] = nil
+}
+
+// raise opens a condition, or only updates its text.
+func (b *board) raise(n flow.Notice, severity string) *incident {
+	i := b.touch(formCondition, n, severity)
+	if i.Total == 0 {
+		i.count(n)
+	}
+	return i
+}
+
+// condition returns the open condition of a kind, or nil.
+func (b *board) condition(connector flow.Address, kind string) *incident {
+	if i := b.byKey[keyOf(connector, formCondition, kind, "")]; i != nil && i.Open() {
+		return i
+	}
+	return nil
+}
+
+func (b *board) clear(connector flow.Address, kind string, at time.Time, ending string) {
+	if i := b.condition(connector, kind); i != nil {
+		i.Resolved, i.Updated, i.Ending, i.Failed, b.changed[i] = at, at, ending, 0, true
+	}
+}
+
+// clearOrphans ends the conditions that nothing is left to clear.
+func (b *board) clearOrphans() {
+	for _, i := range b.list {
+		if i.Form != formCondition || i.Connector == "" || i.Kind == flow.ConditionParked {
+			continue
+		}
+		switch node := b.cfg.Node(i.Connector); {
+		case node == nil:
+			b.clear(i.Connector, i.Kind, b.now, "The connector is no longer in the flow file.")
+		case !node.Rule.Alerts:
+			b.clear(i.Connector, i.Kind, b.now, "The connector's alerts have been turned off.")
+		case i.Kind == kindExpect && !watched(node):
+			b.clear(i.Connector, i.Kind, b.now, "Nothing is expected at the connector any more.")
+		}
+	}
+}
+
+// tell puts an alert in the outbox for each incident that is due, and returns when the next one
+// is. In a hurry, news does not wait to be grouped.
+func (b *board) tell(silences map[flow.Address]Silence, hurry bool) (next time.Time) {
+	for _, i := range b.list {
+		due, why := i.due(b.Alerts)
+		silence := silences[i.Connector]
+		if hurry && (why == dueNews || why == dueResolved) {
+			due = sooner(due, b.now)
+		}
+		switch {
+		case why == notDue:
+		case later(due, silence.Until).After(b.now):
+			next = sooner(next, later(due, silence.Until))
+		case why == dueEnd:
+			i.Resolved, i.Closed, b.changed[i] = i.Updated, true, true
+		default:
+			a := b.compose(i, why)
+			if silence.Until.After(due) {
+				a.Letter.Add(b.silenceFact(silence))
+			}
+			b.post(a, why)
+			i.told(b.now)
+			b.changed[i] = true
+			due, _ = i.due(b.Alerts)
+			next = sooner(next, due)
+		}
+	}
+	return next
+}
+
+// post adds an alert to the outbox of each sink that hears it.
+func (b *board) post(a Alert, why reason) {
+	letter := store.Letter{Created: b.now, Body: encode(Envelope{Alert: a})}
+	if why == dueReminder {
+		letter.Reminder = a.Incident
+	}
+	for _, c := range b.channels {
+		if c.hears(a) && a.Kind != stuckKind(c.name) {
+			letter.Sink = c.name
+			b.change.Letters = append(b.change.Letters, letter)
+		}
+	}
+}

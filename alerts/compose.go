@@ -1,0 +1,284 @@
+package alerts
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/waybill-flow/waybill/flow"
+	"github.com/waybill-flow/waybill/flow/config"
+	"github.com/waybill-flow/waybill/notify"
+)
+
+// An Alert is one piece of news about an incident.
+type Alert struct {
+	// ID is the same in every sink and on every try. Thread is the ID of the incident's first alert.
+	ID       string    `json:"id"`
+	Thread   string    `json:"thread,omitempty"`
+	Incident string    `json:"incident"`
+	At       time.Time `json:"at"`
+	Severity string    `json:"severity"`
+	// Warned says that those who hear only warnings know of the incident, and are owed its end.
+	Warned    bool         `json:"warned,omitempty"`
+	Connector flow.Address `json:"connector,omitempty"`
+	Class     flow.Class   `json:"class,omitempty"`
+	Kind      string       `json:"kind,omitempty"`
+	Cause     string       `json:"cause,omitempty"`
+	Hint      string       `json:"hint,omitempty"`
+	// Count is the number of files or reports that this alert is the first to tell of.
+	Count  int           `json:"count"`
+	Letter notify.Letter `json:"letter"`
+}
+
+func (a Alert) matches(f config.AlertFilter) bool {
+	return f.Matches(a.Connector, a.Severity) || a.Warned && f.Matches(a.Connector, config.SeverityWarning)
+}
+
+func (b *board) compose(i *incident, why reason) Alert {
+	a := Alert{
+		ID: fmt.Sprintf("%s.%d", i.ID, i.Alerts+1), Incident: i.ID, At: b.now,
+		Severity: i.Severity, Warned: i.Warned && why == dueResolved,
+		Connector: i.Connector, Class: i.Class, Kind: i.Kind, Cause: i.Cause, Hint: i.Hint,
+	}
+	if i.Alerts > 0 {
+		a.Thread = i.ID + ".1"
+	}
+	var l notify.Letter
+	switch {
+	case i.Form == formCondition && why == dueResolved:
+		l = b.clearedLetter(i)
+	case i.Form == formCondition:
+		l = b.conditionLetter(i, why)
+	case i.Form == formReports:
+		l, a.Count = b.reportsLetter(i), i.News.Count
+	case why == dueResolved:
+		l, a.Count = b.mendedLetter(i), i.News.Count
+	default:
+		l, a.Count = b.filesLetter(i), i.News.Count
+	}
+	if l.Tone = notify.Tone(strings.ToUpper(i.Severity)); why == dueResolved {
+		l.Tone = notify.Resolved
+	}
+	l.Subject = fmt.Sprintf("[%s] %s: %s", l.Tone, i.where(), l.Subject)
+	l.Link, l.Footer = notify.Link(b.cfg.Site, i.page()), b.footer(i, why)
+	a.Letter = l
+	return a
+}
+
+func (i *incident) where() string { return cmp.Or(string(i.Connector), "Waybill") }
+
+func (i *incident) page() string {
+	switch {
+	case i.Total == 1 && i.Job != "":
+		return "/jobs/" + i.Job
+	case i.Form == formFiles && i.Open():
+		return notify.FailedPage(i.Connector)
+	}
+	return "/"
+}
+
+func (i *incident) summary() string {
+	switch {
+	case i.Form == formCondition:
+		return wordingOf(i).subject
+	case i.Form == formReports:
+		return reports(i.Kind, i.Total, "")
+	case i.Open():
+		return flow.Plural(i.Failed, i.noun()) + " not " + i.Verb
+	}
+	return flow.Plural(i.Total, "failed "+i.noun()) + ": " + i.mends()
+}
+
+func (i *incident) noun() string {
+	if i.Via == flow.ViaItem {
+		return "item"
+	}
+	return "file"
+}
+
+func (b *board) clock(t time.Time) string { return notify.Clock(b.cfg.Site, t, b.now) }
+
+// lasting words a duration no finer than people care about.
+func lasting(d time.Duration) string {
+	if d >= 10*time.Minute {
+		return flow.FormatDuration(d.Round(time.Minute))
+	}
+	return flow.FormatDuration(max(d, time.Second).Round(time.Second))
+}
+
+// number picks the words for one or for several.
+func number(n int, one, several string) string {
+	if n == 1 {
+		return one
+	}
+	return several
+}
+
+func signature() string {
+	if host, err := os.Hostname(); err == nil {
+		return "Sent by Waybill on " + host + "."
+	}
+	return "Sent by Waybill."
+}
+
+func (b *board) footer(i *incident, why reason) string {
+	if why == dueResolved {
+		return signature()
+	}
+	var next string
+	switch {
+	case i.Form != formCondition:
+		next = fmt.Sprintf("More of the same will be told at most every %s.", flow.FormatDuration(b.GroupInterval))
+	case b.RemindEvery > 0:
+		next = fmt.Sprintf("A reminder follows every %s until it clears.", flow.FormatDuration(b.RemindEvery))
+	default:
+		next = "You will hear when it clears."
+	}
+	if i.Connector != "" {
+		next += fmt.Sprintf("\nFor quiet during maintenance: waybill alerts silence %s 2h", i.Connector)
+	}
+	return next + "\n" + signature()
+}
+
+func (b *board) silenceFact(s Silence) notify.Fact {
+	text := fmt.Sprintf("This is what happened while alerts were silenced, from %s to %s", b.clock(s.From), b.clock(s.Until))
+	if s.By != "" {
+		text += ", by " + s.By
+	}
+	return notify.Fact{Label: "Silence", Text: text + "."}
+}
+
+var prepositions = map[string]string{"delivered": "to", "acknowledged": "by", "fetched": "by", "answered": "by", "processed": "by"}
+
+func (b *board) filesLetter(i *incident) notify.Letter {
+	n := i.News
+	earlier := i.Total - (n.Count - n.Again)
+	files := flow.Plural(n.Count, i.noun())
+	if earlier > 0 && n.Again == 0 {
+		files = flow.Plural(n.Count, "more "+i.noun())
+	}
+	l := notify.Letter{Subject: files + " not " + i.Verb}
+
+	failed, when := "could not be", "since"
+	if i.Class == flow.Unacknowledged {
+		failed = number(n.Count, "was", "were") + " sent but not"
+	}
+	if n.Count == 1 && len(n.Names) == 1 {
+		files, when = n.Names[0], "at"
+	}
+	l.Impact = fmt.Sprintf("%s %s %s %s %s %s %s.", files, failed, i.Verb, prepositions[i.Verb], i.Connector, when, b.clock(n.Since))
+	l.Standing = number(n.Count, "It is kept.", "They are kept.")
+	if i.Via == flow.ViaFetch {
+		l.Standing = number(n.Count, "It stays", "They stay") + " at the source."
+	}
+	l.Standing += " No more automatic attempts will be made."
+	some := func(count int, format string) {
+		switch {
+		case count == n.Count:
+			l.Standing += " " + fmt.Sprintf(format, number(count, "it", "all of them"))
+		case count > 0:
+			l.Standing += " " + fmt.Sprintf(format, fmt.Sprintf("%d of them", count))
+		}
+	}
+	some(n.Again, "This is a new failure for %s, after a manual retry.")
+	some(n.Mended, "Since then the failure has been mended for %s.")
+	some(n.Unknown, "The partner may have %s all the same, so ask before you retry.")
+	if n.Again == n.Count {
+		l.Subject += " after a retry"
+	}
+
+	retry := notify.RetryAll(i.Connector)
+	if i.Total == 1 {
+		retry = "waybill retry " + i.Step
+	}
+	l.Add(i.causeFact())
+	l.Add(notify.Fix(i.Class, i.Hint, retry))
+	if i.Total == 1 {
+		l.Add(notify.Fact{Label: "Details", Command: "waybill show " + i.Job})
+	} else if n.Count > 1 {
+		l.Add(n.namesFact("Files"))
+	}
+	if earlier > n.Again {
+		l.Add(notify.Fact{Label: "In all", Text: fmt.Sprintf("This began at %s. Still failed, with those of earlier mails: %s.", b.clock(i.Opened), flow.Plural(i.Failed, i.noun()))})
+	}
+	return l
+}
+
+func (n news) namesFact(label string) notify.Fact {
+	return notify.Fact{Label: label, Names: n.Names, More: n.Count - len(n.Names)}
+}
+
+// causeFact gives the causes of the news, or else the latest one.
+func (i *incident) causeFact() notify.Fact {
+	n, fact := i.News, notify.Fact{Label: "Cause", Text: i.Cause}
+	if n.Count == 0 {
+		return fact
+	}
+	var attempts string
+	if i.Form == formFiles {
+		attempts = fmt.Sprintf("%s, %s", i.Class, notify.Attempts(n.Count, n.Least, n.Most))
+	}
+	var lines []string
+	for _, c := range n.Causes {
+		if len(n.Causes) > 1 && c.Count > 1 {
+			c.Text += fmt.Sprintf(" (%s)", flow.Plural(c.Count, "time"))
+		}
+		lines = append(lines, c.Text)
+	}
+	if n.Others > 0 {
+		lines = append(lines, "… and "+flow.Plural(n.Others, "other"))
+	}
+	if fact.Text = strings.Join(lines, "\n"); attempts != "" {
+		fact.Text += number(len(lines), " (", "\n(") + attempts + ")"
+	}
+	return fact
+}
+
+// mends words what became of the mended steps: "delivered", or "10 delivered, 2 canceled".
+func (i *incident) mends() string {
+	var parts []string
+	for _, state := range []flow.StepState{flow.Succeeded, flow.Superseded, flow.Canceled} {
+		word := string(state)
+		if state == flow.Succeeded {
+			word = i.Verb
+		}
+		if n := i.Mends[state]; n == i.Total {
+			return word
+		} else if n > 0 {
+			parts = append(parts, fmt.Sprintf("%d %s", n, word))
+		}
+	}
+	return strings.Join(parts, ", ")
+}
+
+func (b *board) mendedLetter(i *incident) notify.Letter {
+	l := notify.Letter{Subject: flow.Plural(i.Total, "failed "+i.noun()), Standing: "Nothing is left to do."}
+	if len(i.Mends) == 1 {
+		l.Subject += " " + i.mends()
+		l.Impact = fmt.Sprintf("The %s that failed at %s %s been %s.", number(i.Total, i.noun(), flow.Plural(i.Total, i.noun())), i.Connector, number(i.Total, "has", "have"), i.mends())
+	} else {
+		l.Subject += " (" + i.mends() + ")"
+		l.Impact = fmt.Sprintf("The %s that failed at %s are settled: %s.", flow.Plural(i.Total, i.noun()), i.Connector, i.mends())
+	}
+	if n := i.Mends[flow.Canceled]; n > 0 {
+		l.Standing = "What was canceled will not be sent unless somebody retries it."
+	}
+	l.Add(b.lastedFact(i))
+	cause := i.causeFact()
+	cause.Label = "Was"
+	l.Add(cause)
+	if n := i.News; n.Count > 0 {
+		files := n.namesFact(number(n.Count, "File", "Files"))
+		if n.Count < i.Total {
+			files.Text = fmt.Sprintf("%s failed after the last mail:", flow.Plural(n.Count, i.noun()))
+		}
+		l.Add(files)
+	}
+	return l
+}
+
+func (b *board) lastedFact(i *incident) notify.Fact {
+	return notify.Fact{Label: "Lasted", Text: fmt.Sprintf("%s, from %s to %s", lasting(i.Resolved.Sub(i.Opened)), b.clock(i.Opened), b.clock(i.Resolved))}
+}

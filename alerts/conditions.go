@@ -1,0 +1,155 @@
+package alerts
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"github.com/waybill-flow/waybill/flow"
+	"github.com/waybill-flow/waybill/flow/config"
+	"github.com/waybill-flow/waybill/notify"
+)
+
+// A wording is how alerts speak of a kind of condition. In impact and over, @ is the connector.
+type wording struct {
+	subject, impact, standing string
+	// overSubject and over tell that it has cleared.
+	overSubject, over string
+	// command is the next step. It is followed by the connector's flags if it ends in a space.
+	command string
+}
+
+var wordings = map[string]wording{
+	kindPoll: {
+		"cannot look for files", "@ cannot look for new files.",
+		"They stay at the source. Waybill keeps trying, and takes them when it can.",
+		"looking for files again", "@ is looking for files again.", "waybill check --connect",
+	},
+	kindExpect: {
+		"expected files have not come", "Expected files have not come to @.",
+		"No file of ours has failed for this: it is the absence that you are being told of.",
+		"expected files have come", "The expected files have come to @.", "waybill status",
+	},
+	flow.ConditionSlow: {
+		"files are taking too long", "Files are taking too long at @.",
+		"They are kept, and have not failed.",
+		"no files are late any more", "No files are late at @ any more.", "waybill jobs ",
+	},
+	flow.ConditionParked: {
+		"files wait at a connector that is gone", "Files are waiting at @, which is no longer in the flow file.",
+		"They are kept, and go on if the name returns.",
+		"no files are parked any more", "No files are parked at @ any more.", "waybill jobs ",
+	},
+	flow.ConditionDisk: {
+		"the disk is filling", "The disk of Waybill's data folder is filling.",
+		"Accepted files are safe. Waybill stops taking new ones before the disk is full, and goes on delivering.",
+		"the disk has room again", "The disk of Waybill's data folder has room again.", "waybill status",
+	},
+	flow.ConditionCertificate: {
+		"a certificate is at or near its end", "A certificate that @ depends on is at or near its end.",
+		"Transfers that need it fail once it has ended.",
+		"the certificate is renewed", "No certificate of @ is near its end any more.", "",
+	},
+	flow.ConditionReload: {
+		"the flow file did not load", "The changed flow file did not load.",
+		"The flows run on as they were before the change. A restart would fail.",
+		"the flow file has loaded", "The flow file has loaded.", "waybill check",
+	},
+	flow.ConditionListen: {
+		"cannot serve its port", "@ cannot serve its port.",
+		"Partners cannot send to it. Files that were accepted earlier are safe.",
+		"serving its port again", "@ is serving its port again.", "",
+	},
+	flow.ConditionTend: {
+		"cannot keep its error folder", "@ cannot keep its error folder up to date.",
+		"Failed files are still kept in Waybill's store.",
+		"the error folder is in order again", "The error folder of @ is in order again.", "",
+	},
+}
+
+var soonWording = wording{
+	subject: "expected files have not come yet", impact: "Expected files have not come to @ yet.",
+	standing: "There is still time. Another alert follows if it runs out.", command: "waybill status",
+}
+
+func wordingOf(i *incident) wording {
+	if sink, stuck := strings.CutPrefix(i.Kind, stuckKind("")); stuck {
+		return wording{
+			"alerts are not getting out by " + sink, "Alerts are not getting out by " + sink + ".",
+			"They are kept, and tried again every 30 seconds.",
+			"alerts are getting out by " + sink + " again", "Alerts are getting out by " + sink + " again.", "waybill alerts test",
+		}
+	}
+	if i.Kind == kindExpect && i.Severity == config.SeverityWarning && i.Open() {
+		return soonWording
+	}
+	kind, _, _ := strings.Cut(i.Kind, ":") // one connector may have several of a kind
+	if w, known := wordings[kind]; known {
+		return w
+	}
+	return wording{subject: kind + " trouble", impact: "@ has " + kind + " trouble.", overSubject: kind + " trouble is over", over: "The " + kind + " trouble at @ is over."}
+}
+
+func (b *board) conditionLetter(i *incident, why reason) notify.Letter {
+	w := wordingOf(i)
+	l := notify.Letter{Subject: w.subject, Impact: strings.ReplaceAll(w.impact, "@", i.where()), Standing: w.standing}
+	since := b.clock(i.Opened)
+	if why == dueReminder {
+		l.Subject += fmt.Sprintf(" (still, after %s)", lasting(b.now.Sub(i.Opened)))
+		since += fmt.Sprintf(", %s ago", lasting(b.now.Sub(i.Opened)))
+	}
+	cause := notify.Fact{Label: "Cause", Text: i.Cause}
+	if n := i.News; n.Most > 0 {
+		cause.Text += fmt.Sprintf(" (%s, %s)", i.Class, notify.Attempts(1, n.Most, n.Most))
+	}
+	l.Add(cause)
+	l.Add(notify.Fact{Label: "Fix", Text: i.Hint})
+	if strings.HasSuffix(w.command, " ") {
+		w.command += fmt.Sprintf("--flow %s --connector %s", i.Connector.Flow(), i.Connector.Name())
+	}
+	l.Add(notify.Fact{Label: "Look", Command: w.command})
+	l.Add(notify.Fact{Label: "Since", Text: since})
+	return l
+}
+
+func (b *board) clearedLetter(i *incident) notify.Letter {
+	w := wordingOf(i)
+	l := notify.Letter{Subject: w.overSubject, Impact: strings.ReplaceAll(w.over, "@", i.where())}
+	ending := i.Ending
+	if i.Kind == kindPoll && i.Mends[flow.Canceled] > 0 {
+		ending = "An operator dismissed it."
+	}
+	if ending != "" { // nobody has seen the trouble end
+		l.Subject, l.Impact = "alert closed: "+w.subject, fmt.Sprintf("The alert about %s is closed.", i.where())
+	}
+	if l.Standing = cmp.Or(ending, "Nothing is left to do."); i.Alerts == 0 {
+		l.Standing = "This was over before an alert went out. " + l.Standing
+	}
+	l.Add(b.lastedFact(i))
+	l.Add(notify.Fact{Label: "Was", Text: i.Cause})
+	return l
+}
+
+// reportNouns name one report of each kind that connectors are known to make.
+var reportNouns = map[string]string{
+	"refused":   "refused inbound message",
+	"login":     "refused login",
+	"recipient": "refused recipient",
+}
+
+func reports(kind string, n int, more string) string {
+	return flow.Plural(n, more+cmp.Or(reportNouns[kind], kind+" report"))
+}
+
+func (b *board) reportsLetter(i *incident) notify.Letter {
+	n, more := i.News, ""
+	if n.Count < i.Total {
+		more = "more "
+	}
+	l := notify.Letter{Subject: reports(i.Kind, n.Count, more), Standing: "No job has failed for this, so there is nothing to retry here."}
+	l.Impact = fmt.Sprintf("%s has had %s since %s.", i.where(), l.Subject, b.clock(n.Since))
+	l.Add(i.causeFact())
+	l.Add(notify.Fact{Label: "Fix", Text: i.Hint})
+	l.Add(n.namesFact(number(n.Count, "Name", "Names")))
+	return l
+}

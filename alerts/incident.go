@@ -1,0 +1,221 @@
+package alerts
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/waybill-flow/waybill/flow"
+	"github.com/waybill-flow/waybill/flow/config"
+	"github.com/waybill-flow/waybill/notify"
+)
+
+// The kinds of incident that the sink names itself. See flow.ConditionSlow for the engine's.
+const (
+	kindPoll   = "poll"   // a source cannot list
+	kindExpect = "expect" // files have not come
+)
+
+const (
+	maxCauses = 3
+	// reportsEnd is the quiet time that ends an incident of reports, which nothing resolves.
+	reportsEnd = time.Hour
+)
+
+// An Incident is the failures of one class at one connector, or one kind of other trouble.
+type Incident struct {
+	ID string `json:"id"`
+	// Connector is "" for trouble of the whole engine.
+	Connector flow.Address `json:"connector,omitempty"`
+	// Kind is "" for failed files.
+	Kind     string     `json:"kind,omitempty"`
+	Class    flow.Class `json:"class,omitempty"`
+	Severity string     `json:"severity"`
+	// Summary is the incident in a few words: "12 files not delivered".
+	Summary string `json:"summary,omitempty"`
+	// Cause and Hint are the latest.
+	Cause    string    `json:"cause"`
+	Hint     string    `json:"hint,omitempty"`
+	Opened   time.Time `json:"opened"`
+	Updated  time.Time `json:"updated"`
+	Resolved time.Time `json:"resolved,omitzero"`
+	// Total counts its files or reports, and Failed the files that are not mended yet.
+	Total  int `json:"total"`
+	Failed int `json:"failed"`
+	// Names are the first ten.
+	Names []string `json:"names,omitempty"`
+	// Alerts counts the alerts about it so far.
+	Alerts    int       `json:"alerts"`
+	LastAlert time.Time `json:"last_alert,omitzero"`
+	// Silence is the one in force at its connector, if any.
+	Silence *Silence `json:"silence,omitempty"`
+}
+
+// Open says that the incident is not resolved.
+func (i *Incident) Open() bool { return i.Resolved.IsZero() }
+
+// A form is the way in which an incident opens and ends.
+type form string
+
+const (
+	formFiles     form = "files"     // steps throw, and each is mended
+	formCondition form = "condition" // it is raised, reminds, and is cleared
+	formReports   form = "reports"   // things happen, and stop happening
+)
+
+// An incident is an Incident with what is needed to tell it. It is stored as JSON.
+type incident struct {
+	Incident
+	Form form     `json:"form"`
+	Via  flow.Via `json:"via,omitempty"`
+	// Verb is what the connector failed to do to its files, such as "delivered".
+	Verb string `json:"verb,omitempty"`
+	// Job and Step are those of the latest throw.
+	Job  string `json:"job,omitempty"`
+	Step string `json:"step,omitempty"`
+	News news   `json:"news,omitzero"`
+	// Mends counts the mended steps by their state, and Ending says how a condition ended.
+	Mends  flow.Counts `json:"mends,omitempty"`
+	Ending string      `json:"ending,omitempty"`
+	// Warned says that a warning went out before the severity rose.
+	Warned bool `json:"warned,omitempty"`
+	// Closed says that it is resolved and nothing is left to tell.
+	Closed bool `json:"closed,omitempty"`
+	// Relapses counts how often it opened again soon after it closed.
+	Relapses int `json:"relapses,omitempty"`
+}
+
+// News is what no alert has told yet. Its size does not grow with the number of failures.
+type news struct {
+	Since time.Time `json:"since"`
+	Count int       `json:"count"`
+	Names []string  `json:"names,omitempty"`
+	// Again counts those that earlier alerts told of, Mended those that are mended already, and
+	// Unknown those that the partner may have.
+	Again   int `json:"again,omitempty"`
+	Mended  int `json:"mended,omitempty"`
+	Unknown int `json:"unknown,omitempty"`
+	// Least and Most are numbers of attempts.
+	Least int `json:"least,omitempty"`
+	Most  int `json:"most,omitempty"`
+	// Causes are the first few that differ, and Others counts the failures with yet other causes.
+	Causes []cause `json:"causes,omitempty"`
+	Others int     `json:"others,omitempty"`
+	// Urgent news does not wait for group_interval.
+	Urgent bool `json:"urgent,omitempty"`
+}
+
+type cause struct {
+	Text  string `json:"text"`
+	Count int    `json:"count"`
+}
+
+func (n *news) add(notice flow.Notice) {
+	if n.Count++; n.Count == 1 {
+		n.Since, n.Least = notice.At, notice.Attempts
+	}
+	n.Names = withName(n.Names, notice.Name)
+	n.Least, n.Most = min(n.Least, notice.Attempts), max(n.Most, notice.Attempts)
+	if notice.Failure.Unknown {
+		n.Unknown++
+	}
+	if i := slices.IndexFunc(n.Causes, func(c cause) bool { return c.Text == notice.Failure.Cause }); i >= 0 {
+		n.Causes[i].Count++
+	} else if len(n.Causes) < maxCauses {
+		n.Causes = append(n.Causes, cause{notice.Failure.Cause, 1})
+	} else {
+		n.Others++
+	}
+}
+
+func withName(names []string, name string) []string {
+	if name == "" || len(names) == notify.MaxNames {
+		return names
+	}
+	return append(names, name)
+}
+
+// update takes the latest text, and opens the incident again if it was resolved.
+func (i *incident) update(n flow.Notice) {
+	if i.Closed {
+		*i = incident{
+			Incident: Incident{ID: i.ID, Connector: i.Connector, Kind: i.Kind, Severity: i.Severity, Opened: n.At, Alerts: i.Alerts, LastAlert: i.LastAlert},
+			Form:     i.Form, Relapses: i.Relapses + 1,
+			News: news{Urgent: i.Relapses == 0},
+		}
+	}
+	i.Class, i.Cause, i.Hint = n.Failure.Class, n.Failure.Cause, n.Failure.Hint
+	i.Updated, i.Resolved, i.Ending = n.At, time.Time{}, ""
+}
+
+// count adds a file, a report or the opening of a condition.
+func (i *incident) count(n flow.Notice) {
+	i.Total++
+	i.Names = withName(i.Names, n.Name)
+	i.News.add(n)
+}
+
+// A reason is why an incident is due.
+type reason int
+
+const (
+	notDue reason = iota
+	dueNews
+	dueResolved
+	dueReminder
+	dueEnd
+)
+
+// due says when an incident next needs attention, and why, silences apart.
+func (i *incident) due(c *config.Alerts) (time.Time, reason) {
+	afterInterval := i.LastAlert.Add(c.GroupInterval)
+	switch {
+	case i.Closed:
+		return time.Time{}, notDue
+	case !i.Open() && i.Alerts == 0:
+		return i.News.Since.Add(c.GroupWait), dueResolved
+	case !i.Open() && i.Relapses == 0:
+		return i.Resolved.Add(c.GroupWait), dueResolved
+	case !i.Open(): // trouble that comes and goes must not make a storm
+		return later(i.Resolved.Add(c.GroupWait), afterInterval), dueResolved
+	case i.News.Count > 0 && (i.Alerts == 0 || i.News.Urgent):
+		return i.News.Since.Add(c.GroupWait), dueNews
+	case i.News.Count > 0:
+		return later(i.News.Since.Add(c.GroupWait), afterInterval), dueNews
+	case i.Form == formCondition && c.RemindEvery > 0:
+		return i.LastAlert.Add(c.RemindEvery), dueReminder
+	case i.Form == formReports:
+		return later(i.Updated.Add(reportsEnd), afterInterval), dueEnd
+	}
+	return time.Time{}, notDue
+}
+
+// told starts the news afresh.
+func (i *incident) told(now time.Time) {
+	i.Alerts++
+	i.LastAlert, i.News, i.Closed = now, news{}, !i.Open()
+	i.Warned = i.Warned || i.Severity == config.SeverityWarning
+}
+
+// compare puts open incidents first, failures before warnings, and then the latest first.
+func compare(a, b Incident) int {
+	if a.Open() != b.Open() {
+		return a.Resolved.Compare(b.Resolved)
+	}
+	return cmp.Or(b.Resolved.Compare(a.Resolved), cmp.Compare(a.Severity, b.Severity), b.Updated.Compare(a.Updated))
+}
+
+func later(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
+}
+
+// sooner takes the zero time for never.
+func sooner(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
+	}
+	return a
+}

@@ -1,0 +1,210 @@
+package alerts
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/waybill-flow/waybill/flow"
+	"github.com/waybill-flow/waybill/flow/config"
+	"github.com/waybill-flow/waybill/notify"
+)
+
+// Incidents returns the open incidents, failures first, and then those resolved within recent, latest first.
+func (s *Sink) Incidents(ctx context.Context, recent time.Duration) ([]Incident, error) {
+	now := s.now()
+	stored, err := loadIncidents(ctx, s.store, now.Add(-recent))
+	if err != nil {
+		return nil, err
+	}
+	silences, err := s.silences(ctx)
+	incidents := []Incident{}
+	for _, i := range stored {
+		if silence := silences[i.Connector]; silence.Until.After(now) {
+			i.Silence = &silence
+		}
+		if i.Summary = i.summary(); i.Open() || i.Resolved.After(now.Add(-recent)) {
+			incidents = append(incidents, i.Incident)
+		}
+	}
+	slices.SortFunc(incidents, compare)
+	return incidents, err
+}
+
+// A Silence holds back the alerts of a connector. They go out, summed up, when it ends.
+type Silence struct {
+	Connector flow.Address `json:"connector"`
+	From      time.Time    `json:"from"`
+	Until     time.Time    `json:"until"`
+	By        string       `json:"by,omitempty"`
+}
+
+// maxSilence keeps a slip of the finger from silencing a connector for good.
+const maxSilence = 31 * flow.Day
+
+// ErrBadSilence marks a request for a silence that is the asker's mistake.
+var ErrBadSilence = errors.New("cannot silence")
+
+// Silence quiets a connector for d from now, in place of any silence in force. Zero ends that one.
+func (s *Sink) Silence(ctx context.Context, connector flow.Address, d time.Duration, by string) (Silence, error) {
+	if d < 0 || d > maxSilence {
+		return Silence{}, fmt.Errorf("%w %s: the time must be from 0s to %s; to quiet it for good, set alerts: false on it", ErrBadSilence, connector, flow.FormatDuration(maxSilence))
+	}
+	incidents, err := s.Incidents(ctx, 0)
+	if err != nil {
+		return Silence{}, err
+	}
+	// A connector that is gone can still have parked steps.
+	if connector == "" || s.settings.Load().cfg.Node(connector) == nil && !slices.ContainsFunc(incidents, func(i Incident) bool { return i.Connector == connector }) {
+		return Silence{}, fmt.Errorf("%w %q: there is no such connector; name one as flow/connector", ErrBadSilence, connector)
+	}
+	silences, err := s.silences(ctx)
+	if err != nil {
+		return Silence{}, err
+	}
+	now := s.now()
+	silence := Silence{Connector: connector, From: now, Until: now.Add(d), By: notify.Name(by)}
+	if current := silences[connector]; current.Until.After(now) {
+		silence.From = current.From
+	}
+	return silence, s.store.PutSilence(ctx, connector, encode(silence))
+}
+
+// Silences returns those in force, by connector.
+func (s *Sink) Silences(ctx context.Context) ([]Silence, error) {
+	all, err := s.silences(ctx)
+	silences, now := []Silence{}, s.now()
+	for _, silence := range all {
+		if silence.Until.After(now) {
+			silences = append(silences, silence)
+		}
+	}
+	slices.SortFunc(silences, func(a, b Silence) int { return strings.Compare(string(a.Connector), string(b.Connector)) })
+	return silences, err
+}
+
+// silences includes those that have ended.
+func (s *Sink) silences(ctx context.Context) (map[flow.Address]Silence, error) {
+	stored, err := s.store.Silences(ctx)
+	silences := map[flow.Address]Silence{}
+	for connector, body := range stored {
+		var silence Silence
+		_ = json.Unmarshal(body, &silence) // a damaged one silences nothing
+		silences[connector] = silence
+	}
+	return silences, err
+}
+
+// An Outbox sums up the alerts that have not reached their sink yet.
+type Outbox struct {
+	Pending int       `json:"pending"`
+	Oldest  time.Time `json:"oldest,omitzero"`
+	// LastError is the latest error of each sink that is failing, after the sink's name.
+	LastError string `json:"last_error,omitempty"`
+}
+
+func (o Outbox) String() string {
+	return strings.TrimSuffix(fmt.Sprintf("%s not sent yet: %s", flow.Plural(o.Pending, "alert"), strings.TrimSuffix(o.LastError, ".")), ": ")
+}
+
+// Outbox returns what `status` shows.
+func (s *Sink) Outbox(ctx context.Context) (Outbox, error) {
+	queues, err := s.store.LetterQueues(ctx)
+	var outbox Outbox
+	var failures []string
+	for _, q := range queues {
+		outbox.Pending, outbox.Oldest = outbox.Pending+q.Count, sooner(outbox.Oldest, q.Oldest)
+		if q.Error != "" {
+			failures = append(failures, q.Sink+": "+q.Error)
+		}
+	}
+	outbox.LastError = strings.Join(failures, "; ")
+	return outbox, err
+}
+
+// Sent returns up to limit alerts, sent or waiting, newest first. The next page is the one before
+// the last Seq; the first is before zero.
+func (s *Sink) Sent(ctx context.Context, before int64, limit int) ([]Envelope, error) {
+	letters, err := s.store.Letters(ctx, before, min(max(limit, 1), 1000))
+	if err != nil {
+		return nil, err
+	}
+	envelopes := make([]Envelope, len(letters))
+	for i, letter := range letters {
+		if envelopes[i], err = open(letter); err != nil {
+			return nil, err
+		}
+	}
+	return envelopes, nil
+}
+
+// A Result is what became of a sample alert at one sink.
+type Result struct {
+	Sink string `json:"sink"`
+	// Detail says who took it.
+	Detail  string        `json:"detail,omitempty"`
+	Failure *flow.Failure `json:"failure,omitempty"`
+}
+
+// Test sends a sample through each sink, to the recipients of every route, and pings the heartbeat.
+// It does not use the store, which may be nil. Without sinks it returns no results.
+func (s *Sink) Test(ctx context.Context) []Result {
+	settings := s.settings.Load()
+	everybody := slices.Clone(settings.To)
+	for _, route := range settings.Routes {
+		everybody = append(everybody, route.To...)
+	}
+	channels := slices.Clone(settings.channels)
+	if settings.Heartbeat != nil {
+		channels = append(channels, channel{name: SinkHeartbeat, send: func(ctx context.Context, _ *Envelope, _ time.Time) error { return ping(ctx, settings.Heartbeat) }})
+	}
+	sample, results := s.sample(settings), make([]Result, len(channels))
+	var all sync.WaitGroup
+	for i, c := range channels {
+		all.Go(func() {
+			e := Envelope{Sink: c.name, Alert: sample, To: everybody}
+			err := s.send(ctx, c, &e)
+			results[i] = settings.result(e, err)
+		})
+	}
+	all.Wait()
+	return results
+}
+
+func (s *Sink) sample(settings *settings) Alert {
+	id := uuid.NewString()
+	return Alert{ID: id, Incident: id, At: s.now(), Severity: config.SeverityWarning, Kind: "test", Letter: notify.Letter{
+		Tone:     notify.Warning,
+		Subject:  "[WARNING] Waybill: this is only a test",
+		Impact:   "This is a test of Waybill's alerts.",
+		Standing: "Nothing is wrong. Somebody ran waybill alerts test, and real alerts will come the same way.",
+		Link:     notify.Link(settings.cfg.Site, "/"),
+		Footer:   signature(),
+	}}
+}
+
+func (s *settings) result(e Envelope, err error) Result {
+	r, p := Result{Sink: e.Sink, Failure: flow.AsFailure(err)}, e.Progress
+	switch {
+	case len(p.Delivered) > 0:
+		r.Detail = fmt.Sprintf("the server took it for %s (%s)", strings.Join(p.Delivered, ", "), notify.Line(p.Reply))
+	case err == nil && e.Sink == SinkSystemLog:
+		r.Detail = "written"
+	case err == nil:
+		r.Detail = "accepted"
+	}
+	if err == nil && len(p.Refused) > 0 {
+		r.Failure = notify.Refused(p.Refused)
+	}
+	if r.Failure != nil {
+		r.Failure.Cause = s.mask(r.Failure.Cause)
+	}
+	return r
+}

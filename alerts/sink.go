@@ -1,0 +1,165 @@
+// Package alerts is the global sink. It turns the engine's notices into incidents, tells of each in
+// few alerts, and keeps those in an outbox until every sink has them.
+//
+// All that matters is in the store, and each step from notice to incident to outbox is one
+// transaction, so a crash loses no alert and counts no file twice.
+package alerts
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/waybill-flow/waybill/flow/config"
+	"github.com/waybill-flow/waybill/flow/store"
+)
+
+const (
+	// maxChunks is how many chunks of notices one review consumes before it turns to what is due.
+	maxChunks = 40
+	// storeRetry is the wait after the store has failed.
+	storeRetry = 5 * time.Second
+)
+
+// Options are what a Sink is handed. Each may be left out.
+type Options struct {
+	Now func() time.Time
+	Log hclog.Logger
+	// Send takes the place of every sink, for drills. Nothing then leaves the process, not even a heartbeat.
+	// Calls do not overlap.
+	Send func(Envelope) error
+}
+
+// A Sink is safe for concurrent use.
+type Sink struct {
+	store    *store.Store
+	opts     Options
+	settings atomic.Pointer[settings]
+	drill    sync.Mutex
+
+	// working guards the rest, which only spares work: a new Sink does everything at once.
+	working sync.Mutex
+	known   *settings
+	lanes   map[string]*lane
+	// watchAt is when `expect` next needs a look, if watching.
+	watchAt  time.Time
+	watching bool
+	pruned   time.Time
+}
+
+// New does no I/O. Without cfg.Alerts, incidents are kept but nobody is told.
+func New(cfg *config.Config, st *store.Store, opts Options) *Sink {
+	if opts.Now == nil {
+		opts.Now = time.Now
+	}
+	if opts.Log == nil {
+		opts.Log = hclog.NewNullLogger()
+	}
+	s := &Sink{store: st, opts: opts, lanes: map[string]*lane{}}
+	s.Reload(cfg)
+	return s
+}
+
+// Reload takes a new flow file, for waiting alerts too. Call Work soon after.
+func (s *Sink) Reload(cfg *config.Config) { s.settings.Store(newSettings(cfg)) }
+
+// now drops the monotonic reading, since due times are wall time.
+func (s *Sink) now() time.Time { return s.opts.Now().UTC() }
+
+// Work does all that is due, and returns when to call it again, or zero if only a notice can give
+// it work. While a sink is slow to answer, it goes on serving the others.
+func (s *Sink) Work(ctx context.Context) (next time.Time) {
+	s.working.Lock()
+	defer s.working.Unlock()
+	r := s.newRound()
+	for ctx.Err() == nil {
+		next, err := s.review(ctx, false)
+		retry, queueErr := r.start(ctx)
+		if err = errors.Join(err, queueErr); err != nil && ctx.Err() == nil {
+			s.opts.Log.Error("alerts cannot use the store", "error", err)
+			next = s.now().Add(storeRetry)
+		}
+		if !r.wait() {
+			return sooner(next, retry)
+		}
+	}
+	r.finish()
+	return time.Time{}
+}
+
+// Flush tells all news now, unless it is silenced, and tries each waiting alert once. Its error
+// says what is still waiting.
+func (s *Sink) Flush(ctx context.Context) error {
+	s.working.Lock()
+	defer s.working.Unlock()
+	s.known = nil
+	_, reviewErr := s.review(ctx, true)
+	r := s.newRound()
+	_, startErr := r.start(ctx)
+	r.finish()
+	outbox, err := s.Outbox(ctx)
+	if err = errors.Join(reviewErr, startErr, err); err == nil && outbox.Pending > 0 {
+		err = fmt.Errorf("%s; the next run tries again", outbox)
+	}
+	return err
+}
+
+// review brings incidents and the outbox up to date, and returns when that is next needed.
+func (s *Sink) review(ctx context.Context, hurry bool) (next time.Time, err error) {
+	if current := s.settings.Load(); current != s.known {
+		s.known, s.watchAt, s.watching = current, time.Time{}, true
+		for _, l := range s.lanes {
+			l.due = time.Time{} // the new settings may mend it
+		}
+	}
+	b, err := loadBoard(ctx, s.store, s.known, s.now())
+	if err != nil {
+		return next, err
+	}
+	more := true
+	for chunks := 0; more && (hurry || chunks < maxChunks); chunks++ {
+		if more, err = b.consume(ctx); err != nil {
+			return next, err
+		}
+	}
+
+	b.now = s.now()
+	b.clearOrphans()
+	watchAt := s.watchAt
+	if s.watching && !b.now.Before(watchAt) {
+		if watchAt, err = b.watch(ctx); err != nil {
+			return next, err
+		}
+	}
+	if err := b.watchOutbox(ctx); err != nil {
+		return next, err
+	}
+	silences, err := s.silences(ctx)
+	if err != nil {
+		return next, err
+	}
+	next = b.tell(silences, hurry)
+	if err := b.commit(ctx); err != nil {
+		return next, err
+	}
+	s.watchAt, s.watching = watchAt, !watchAt.IsZero()
+	if more {
+		next = b.now
+	}
+	return sooner(next, watchAt), s.prune(ctx, b.now)
+}
+
+// prune is never a reason to be called, since nothing piles up while we are not.
+func (s *Sink) prune(ctx context.Context, now time.Time) error {
+	retention := s.known.cfg.Retention
+	if retention <= 0 || now.Sub(s.pruned) < time.Hour {
+		return nil
+	}
+	s.pruned = now
+	return s.store.PruneAlerts(ctx, now.Add(-retention))
+}

@@ -1,0 +1,146 @@
+package alerts
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/waybill-flow/waybill/flow"
+	"github.com/waybill-flow/waybill/flow/config"
+	"github.com/waybill-flow/waybill/notify"
+)
+
+// maxChatText keeps a post well under the 28 KB that Teams takes.
+const maxChatText = 3500 // characters
+
+// web follows no redirect, which would turn a POST into a GET that may well succeed.
+var web = &http.Client{
+	Timeout:       sinkTimeout,
+	Transport:     &http.Transport{Proxy: http.ProxyFromEnvironment, DisableKeepAlives: true},
+	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+}
+
+func postWebhook(ctx context.Context, hook *config.Webhook, a Alert) error {
+	header := http.Header{"Content-Type": {"application/json"}, "Idempotency-Key": {`"` + a.ID + `"`}}
+	for name, value := range hook.Headers {
+		header.Set(name, value.Reveal())
+	}
+	return request(ctx, http.MethodPost, hook.URL, header, webhookBody(hook, a))
+}
+
+func ping(ctx context.Context, h *config.Heartbeat) error {
+	return request(ctx, http.MethodGet, h.URL, http.Header{}, nil)
+}
+
+// request never shows more of the address than its host.
+func request(ctx context.Context, method string, address flow.Secret, header http.Header, body []byte) error {
+	req, err := http.NewRequestWithContext(ctx, method, address.Reveal(), bytes.NewReader(body))
+	if err != nil {
+		return flow.Fail(flow.Denied, "the address is not valid")
+	}
+	req.Header = header
+	req.Header.Set("User-Agent", "Waybill")
+	resp, err := web.Do(req)
+	if err != nil {
+		if named, ok := errors.AsType[*url.Error](err); ok {
+			err = named.Err
+		}
+		return flow.Fail(flow.Unreachable, "no answer from %s: %w", req.URL.Host, err)
+	}
+	defer resp.Body.Close()
+	if resp.StatusCode/100 == 2 {
+		return nil
+	}
+	answer, _ := io.ReadAll(io.LimitReader(resp.Body, 4<<10)) // the status is the verdict
+	words := string(answer)
+	// Servers quote the path that they did not find.
+	for _, part := range strings.FieldsFunc(req.URL.RequestURI(), func(r rune) bool { return strings.ContainsRune("/?&=", r) }) {
+		words = strings.ReplaceAll(words, part, "***")
+	}
+	f := flow.Fail(flow.Rejected, "%s answered %s: %s", req.URL.Host, resp.Status, notify.Clip(notify.Line(strings.TrimSpace(words)), 200))
+	if resp.StatusCode == http.StatusTooManyRequests {
+		f.During(flow.ConnectOutage)
+	}
+	return f
+}
+
+func webhookBody(hook *config.Webhook, a Alert) []byte {
+	fields := map[string]string{
+		"ID": a.ID, "Incident": a.Incident, "Status": strings.ToLower(string(a.Letter.Tone)), "Severity": a.Severity,
+		"Flow": a.Connector.Flow(), "Connector": string(a.Connector), "Class": string(a.Class), "Kind": a.Kind,
+		"Subject": a.Letter.Subject, "Text": chatText(a.Letter), "Cause": a.Cause, "Hint": a.Hint, "Link": a.Letter.Link,
+	}
+	if hook.Template != "" {
+		// A template that fails on this alert alone must not cost the alert.
+		if body, err := hook.Render(func(name string) string { return fields[name] }, a.Count); err == nil {
+			return body
+		}
+	}
+	if isTeams(hook) {
+		return encode(teamsMessage(a.Letter))
+	}
+	message := object{"count": a.Count, "at": a.At}
+	for name, value := range fields {
+		message[strings.ToLower(name)] = value
+	}
+	// Slack reads "text", and takes <…> in it for a link or a mention.
+	message["text"] = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;").Replace(a.Letter.Subject + "\n\n" + fields["Text"])
+	message["mrkdwn"] = false
+	return encode(message)
+}
+
+// chatText shortens the causes first, so that the next step is never what is cut.
+func chatText(l notify.Letter) string {
+	l = shortened(l)
+	return notify.Clip(strings.TrimSpace(l.Text()), maxChatText)
+}
+
+func shortened(l notify.Letter) notify.Letter {
+	l.Facts, l.Footer = slices.Clone(l.Facts), ""
+	for i, f := range l.Facts {
+		l.Facts[i].Text = notify.Clip(f.Text, maxChatText/4)
+	}
+	return l
+}
+
+func isTeams(hook *config.Webhook) bool {
+	u, err := url.Parse(hook.URL.Reveal())
+	if hook.Format == "slack" || hook.Format == "teams" || err != nil {
+		return hook.Format == "teams"
+	}
+	return slices.ContainsFunc([]string{".logic.azure.com", ".powerplatform.com", ".webhook.office.com"}, func(domain string) bool {
+		return strings.HasSuffix(u.Hostname(), domain)
+	})
+}
+
+type object = map[string]any
+
+// teamsMessage is an Adaptive Card. It uses text runs, which unlike text blocks are not Markdown.
+func teamsMessage(l notify.Letter) object {
+	l = shortened(l)
+	paragraph := func(runs ...object) object {
+		for _, run := range runs {
+			run["type"] = "TextRun"
+		}
+		return object{"type": "RichTextBlock", "inlines": runs}
+	}
+	color := map[notify.Tone]string{notify.Failed: "attention", notify.Warning: "warning", notify.Resolved: "good"}[l.Tone]
+	body := []object{
+		paragraph(object{"text": l.Subject, "weight": "bolder", "size": "medium", "color": color}),
+		paragraph(object{"text": l.Impact + " " + l.Standing}),
+	}
+	for _, f := range l.Facts {
+		body = append(body, paragraph(object{"text": fmt.Sprintf("%s: ", f.Label), "weight": "bolder"}, object{"text": f.String()}))
+	}
+	card := object{"$schema": "http://adaptivecards.io/schemas/adaptive-card.json", "type": "AdaptiveCard", "version": "1.2", "body": body}
+	if l.Link != "" {
+		card["actions"] = []object{{"type": "Action.OpenUrl", "title": "Open in the console", "url": l.Link}}
+	}
+	return object{"type": "message", "attachments": []object{{"contentType": "application/vnd.microsoft.card.adaptive", "content": card}}}
+}
