@@ -30,6 +30,12 @@ func (a Address) Name() string {
 // Messages share it, so copy it before changing it.
 type Header map[string]string
 
+// The headers of a report. SummaryHeader is set if it is about a job that finished with errors.
+const (
+	ReportHeader  = "Waybill-Report"
+	SummaryHeader = "Waybill-Summary"
+)
+
 // A Message is what a processor or target is handed for one attempt.
 type Message struct {
 	// Name comes from the outside world: it may hold any bytes, and "/" between folders.
@@ -50,7 +56,8 @@ type Message struct {
 	// Error is set on a red path and on all that follows from one.
 	Error *Throw
 	// Report marks a message that stands for no file, such as a failed listing. Its payload is a
-	// text written by the engine.
+	// text written by the engine, its name ends in ".failure-report.txt", and its ReportHeader holds
+	// the name of what failed.
 	Report bool
 }
 

@@ -19,6 +19,7 @@ const (
 	ConditionSlow        = "slow"        // steps are unfinished past warn_after
 	ConditionParked      = "parked"      // steps wait at a connector that is gone
 	ConditionDisk        = "disk"        // the data folder's disk is filling
+	ConditionStore       = "store"       // the store cannot be read or written
 	ConditionCertificate = "certificate" // a certificate ends within 30 days
 	ConditionReload      = "reload"      // the flow file did not load
 	ConditionListen      = "listen"      // a source cannot serve its port
@@ -43,4 +44,13 @@ type Notice struct {
 	Via      Via       `cbor:"9,keyasint,omitempty"`
 	State    StepState `cbor:"10,keyasint,omitempty"`
 	Attempts int       `cbor:"11,keyasint,omitempty"`
+}
+
+// Notice returns a notice about the step as it stands.
+func (s *Step) Notice(t NoticeType) Notice {
+	n := Notice{Type: t, Connector: s.Address(), Name: s.Name, Job: s.Job, Step: s.ID, Via: s.Via, State: s.State, Attempts: s.Tries}
+	if s.Failure != nil {
+		n.Failure = *s.Failure
+	}
+	return n
 }

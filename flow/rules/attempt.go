@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/google/uuid"
+
 	"github.com/waybill-flow/waybill/flow"
 )
 
@@ -156,14 +158,16 @@ func StandsFor(s *flow.Step, tried time.Time) bool {
 	return n == 0 || tried.After(s.Attempts[n-1].Ended) && !tried.Before(s.Cycle.Started)
 }
 
-// FailAsTried records an attempt that fails as another step's real try did.
-func (m Machine) FailAsTried(s *flow.Step, attemptID string, f flow.Failure, tried time.Time) Changes {
+// NewAttemptID returns an ID for Start. It is the one thing here that is not pure.
+func NewAttemptID() string { return uuid.Must(uuid.NewV7()).String() }
+
+// Failed records an attempt that began without a claim, and has failed.
+func (m Machine) Failed(s *flow.Step, attemptID string, started time.Time, f flow.Failure, log ...string) Changes {
 	if changes := m.Start(s, attemptID); s.State != flow.Sending {
 		return changes
 	}
-	f.Unknown = false
-	note := "the connector is down: the try at " + tried.Format(time.RFC3339) + " stands for this one"
-	return m.Finish(s, attemptID, Result{Failure: &f, Log: []string{note}})
+	s.Running.Started, f.Unknown = started, false
+	return m.Finish(s, attemptID, Result{Failure: &f, Log: log})
 }
 
 // Ack applies a positive ack, or with a refusal a negative one.

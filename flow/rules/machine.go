@@ -57,6 +57,15 @@ func (m Machine) late(s *flow.Step) bool {
 	return !deadline.IsZero() && !s.Cycle.Forced && !m.Now.Before(deadline)
 }
 
+// Resolve ends the step of a failed listing, now that its source lists again.
+func (m Machine) Resolve(s *flow.Step) Changes {
+	if s.Via != flow.ViaPoll || !s.State.Waiting() && s.State != flow.Failed {
+		return Changes{}
+	}
+	m.log(s, flow.Event{Type: flow.EventSendSuccess, Detail: "the source lists again"})
+	return m.succeed(s)
+}
+
 // Reject throws a step that needs no attempt to fail, such as an item that could not be read.
 func (m Machine) Reject(s *flow.Step, f flow.Failure) Changes { return m.throw(s, f) }
 

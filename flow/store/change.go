@@ -42,14 +42,10 @@ func (b *batch) follow(s *stepRow, changes rules.Changes) {
 		}
 	}
 	if changes.Notice != "" {
-		n := flow.Notice{
-			Type: changes.Notice, Connector: s.address, Name: s.Name, Job: s.Job, Step: s.ID,
-			Via: s.Via, State: s.State, Attempts: s.Tries,
-		}
-		if s.Failure != nil {
-			n.Failure = *s.Failure
-		}
-		b.notice(n)
+		b.notice(s.Notice(changes.Notice))
+	}
+	if changes.Via == flow.ViaError {
+		b.news.Thrown = append(b.news.Thrown, s.Notice(flow.NoticeThrown))
 	}
 	b.saveStep(s)
 }

@@ -5,8 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/google/uuid"
-
 	"github.com/waybill-flow/waybill/flow"
 	"github.com/waybill-flow/waybill/flow/rules"
 )
@@ -73,6 +71,8 @@ type News struct {
 	Lanes map[flow.Address]LaneNews
 	// FailedJobsChanged lists sources, perhaps repeatedly, with a job that failed or was mended.
 	FailedJobsChanged []flow.Address
+	// Thrown describes the steps that threw.
+	Thrown []flow.Notice
 	// Notices says that alerts are pending, and Published that outputs wait for Release.
 	Notices, Published bool
 }
@@ -156,8 +156,12 @@ func (b *batch) dispatch() {
 	b.fresh = nil
 	var due []flow.Address
 	for connector, l := range b.lanes {
-		if (l.claim || l.refill && l.takesTurns()) && (l.Free > 0 || l.Verdict != nil) {
+		switch {
+		case !l.claim && (!l.refill || !l.takesTurns()):
+		case l.Free > 0 || l.Verdict != nil:
 			due = append(due, connector)
+		default:
+			l.Due = b.now // ask again when one may start
 		}
 	}
 	slices.Sort(due)
@@ -195,11 +199,9 @@ func (b *batch) claim(connector flow.Address, l *lane) {
 			}
 		}
 	}
-	if next := b.keys(`SELECT due FROM steps WHERE connector = $1 AND due IS NOT NULL ORDER BY due LIMIT 1`, string(connector)); len(next) > 0 {
-		l.Due = timeOf(next[0])
-		if l.Due.After(b.now) && len(steps) == limit {
-			l.Due = b.now
-		}
+	for _, due := range b.keys(`SELECT CASE WHEN state = 'queued' THEN $2 ELSE due END FROM steps
+		WHERE connector = $1 AND due IS NOT NULL ORDER BY steps.due LIMIT 1`, string(connector), b.now.UnixNano()) {
+		l.Due = timeOf(due)
 	}
 }
 
@@ -260,7 +262,7 @@ func (b *batch) start(l *lane, s *stepRow) bool {
 	if l.Free <= 0 || alone && (l.Busy || len(l.Claims) > 0) {
 		return false
 	}
-	changes := b.machine(s).Start(&s.Step, newAttemptID())
+	changes := b.machine(s).Start(&s.Step, rules.NewAttemptID())
 	b.follow(s, changes)
 	if s.State != flow.Sending {
 		return true
@@ -288,7 +290,8 @@ func (b *batch) standIn(l *lane, s *stepRow) bool {
 		return false
 	}
 	trial := s.Step
-	changes := b.machine(s).FailAsTried(&trial, newAttemptID(), v.Failure, v.Started)
+	note := "the connector is down: the try at " + v.Started.Format(time.RFC3339) + " stands for this one"
+	changes := b.machine(s).Failed(&trial, rules.NewAttemptID(), b.now, v.Failure, note)
 	if !trial.State.Waiting() && b.now.After(v.ThrowUntil) {
 		return false
 	}
@@ -296,8 +299,6 @@ func (b *batch) standIn(l *lane, s *stepRow) bool {
 	b.follow(s, changes)
 	return true
 }
-
-func newAttemptID() string { return uuid.Must(uuid.NewV7()).String() }
 
 func (b *batch) announce() {
 	d := b.store.dispatcher.Load()

@@ -34,6 +34,31 @@ type Filter struct {
 	States []flow.StepState `json:"-"`
 }
 
+// String writes the filter as the flags that make it.
+func (f Filter) String() string {
+	var flags []string
+	add := func(flag, value string) {
+		if value != "" {
+			flags = append(flags, "--"+flag, value)
+		}
+	}
+	addTime := func(flag string, t time.Time) {
+		if !t.IsZero() {
+			add(flag, t.Format(time.RFC3339))
+		}
+	}
+	add("status", f.Status)
+	add("flow", f.Flow)
+	add("connector", f.Connector)
+	add("class", string(f.Class))
+	add("name", f.Name)
+	add("ref", f.Ref)
+	add("job", f.Job)
+	addTime("since", f.Since)
+	addTime("until", f.Until)
+	return strings.Join(flags, " ")
+}
+
 // Check returns an error that names the valid values, if the status or class is none of them.
 func (f Filter) Check() error {
 	if f.Status != "" && f.Status != string(flow.StatusRunning) && !slices.Contains(flow.StepStates(), flow.StepState(f.Status)) {
@@ -109,7 +134,7 @@ func (s *Store) search(ctx context.Context, f Filter) (*search, error) {
 	}
 	if f.Job != "" {
 		_, key := parseID(f.Job)
-		q.first, q.last = key, key+MaxSteps
+		q.first, q.last = jobKey(key), jobKey(key)+MaxSteps
 	}
 	if len(q.connectors) == 1 {
 		q.last = -1

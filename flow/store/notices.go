@@ -15,9 +15,31 @@ func (b *batch) notice(n flow.Notice) {
 	b.news.Notices = true
 }
 
-// Notify stores notices that belong to no step.
+// conditionPrefix starts the names under which a connector's state holds its open conditions.
+const conditionPrefix = "waybill.condition."
+
+// Notify stores notices that belong to no step, and keeps track of the open conditions.
 func (s *Store) Notify(ctx context.Context, notices ...flow.Notice) error {
-	return writeChunks(ctx, s, notices, (*batch).notice)
+	return writeChunks(ctx, s, notices, func(b *batch, n flow.Notice) {
+		n.At = b.now
+		b.notice(n)
+		switch n.Type {
+		case flow.NoticeRaised:
+			b.putState(n.Connector, conditionPrefix+n.Kind, encode(n))
+		case flow.NoticeCleared:
+			b.putState(n.Connector, conditionPrefix+n.Kind, nil)
+		}
+	})
+}
+
+// Conditions returns the notices that raised the open conditions.
+func (s *Store) Conditions(ctx context.Context) ([]flow.Notice, error) {
+	var open []flow.Notice
+	err := s.readers.each(ctx, `SELECT value FROM state WHERE name LIKE $1`, args{conditionPrefix + "%"}, func(rows *sql.Rows) error {
+		open = append(open, flow.Notice{})
+		return rows.Scan(decoded{&open[len(open)-1]})
+	})
+	return open, err
 }
 
 // Notices returns the oldest pending notices. The operation that acts on them removes them.

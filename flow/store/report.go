@@ -25,7 +25,7 @@ func (b *batch) redContent(s *stepRow) flow.Content {
 
 // report makes a message whose name and headers show that it is no business file.
 func (b *batch) report(j *jobRow, subject, text string, extra flow.Header) flow.Content {
-	header := flow.Header{"Content-Type": "text/plain; charset=utf-8", "Waybill-Report": subject}
+	header := flow.Header{"Content-Type": "text/plain; charset=utf-8", flow.ReportHeader: subject}
 	maps.Copy(header, extra)
 	name := path.Base(subject)
 	return flow.Content{
@@ -74,7 +74,7 @@ func (b *batch) reportFailed(j *jobRow) {
 	if more := j.Counts[flow.Failed] - len(failed); more > 0 {
 		fmt.Fprintf(&text, "and %d more\n", more)
 	}
-	c := b.report(j, j.Original.Name, text.String(), flow.Header{"Waybill-Summary": summary})
+	c := b.report(j, j.Original.Name, text.String(), flow.Header{flow.SummaryHeader: summary})
 	throw := failed[0].Throw()
 	c.Error = &throw
 	b.newStep(j, nil, j.OnFailed, flow.ViaJobFailed, c)

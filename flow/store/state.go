@@ -30,17 +30,21 @@ func (s *Store) GetAll(ctx context.Context, name string) (map[flow.Address][]byt
 // Put sets a value of a connector's state. An empty one removes it.
 func (s *Store) Put(ctx context.Context, connector flow.Address, name string, value []byte) error {
 	return s.write(ctx, func(b *batch) error {
-		if len(value) == 0 {
-			b.exec(`DELETE FROM state WHERE connector = $1 AND name = $2`, string(connector), name)
-		} else {
-			b.exec(`INSERT INTO state (connector, name, value) VALUES ($1, $2, $3)
-				ON CONFLICT (connector, name) DO UPDATE SET value = excluded.value`, string(connector), name, value)
-		}
+		b.putState(connector, name, value)
 		return nil
 	})
 }
 
-// Encode and Decode write and read values of state in the store's own format.
+func (b *batch) putState(connector flow.Address, name string, value []byte) {
+	if len(value) == 0 {
+		b.exec(`DELETE FROM state WHERE connector = $1 AND name = $2`, string(connector), name)
+		return
+	}
+	b.exec(`INSERT INTO state (connector, name, value) VALUES ($1, $2, $3)
+		ON CONFLICT (connector, name) DO UPDATE SET value = excluded.value`, string(connector), name, value)
+}
+
+// Encode writes a value of state in the store's own format.
 func Encode(value any) []byte { return encode(value) }
 
 // Decode reads what Encode wrote. It leaves value alone for no data.

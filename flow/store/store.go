@@ -38,6 +38,7 @@ type Store struct {
 	readers statements
 	files   *payloadFiles
 	secret  []byte
+	opened  time.Time
 
 	dispatcher atomic.Pointer[Dispatcher]
 	syncs      atomic.Int64
@@ -66,7 +67,7 @@ func Open(ctx context.Context, opts Options) (*Store, error) {
 	if opts.Now == nil {
 		opts.Now = time.Now
 	}
-	s := &Store{opts: opts, ops: make(chan op, maxBatch), stopped: make(chan struct{})}
+	s := &Store{opts: opts, opened: time.Now(), ops: make(chan op, maxBatch), stopped: make(chan struct{})}
 	w, err := s.open(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("cannot open the store in %s: %w", opts.Dir, errors.Join(err, s.release()))
@@ -139,6 +140,15 @@ func (s *Store) release() error {
 
 // Secret is a random key that is made with the store and never changes.
 func (s *Store) Secret() []byte { return s.secret }
+
+// Opened returns when this process opened the store, by the machine's clock, less a margin for the
+// coarser clock that stamps files.
+func (s *Store) Opened() time.Time { return s.opened.Add(-2 * time.Second) }
+
+// Sync returns once the operations before it have been committed and announced.
+func (s *Store) Sync(ctx context.Context) error {
+	return s.write(ctx, func(*batch) error { return nil })
+}
 
 // Commits counts the transactions since Open.
 func (s *Store) Commits() int64 { return s.syncs.Load() }

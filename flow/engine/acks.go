@@ -1,0 +1,48 @@
+package engine
+
+import (
+	"context"
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/hex"
+	"strings"
+
+	"github.com/waybill-flow/waybill/flow"
+	"github.com/waybill-flow/waybill/flow/rules"
+)
+
+// Acks returns the way in for acknowledgments.
+func (e *Engine) Acks() flow.Acks { return acks{e} }
+
+// acks signs step IDs with the store's secret, so every step has its token before its first send and
+// none needs a row or an index.
+type acks struct{ *Engine }
+
+func (a acks) Token(step string) string {
+	mac := hmac.New(sha256.New, a.store.Secret())
+	mac.Write([]byte("ack " + step))
+	return step + "_" + hex.EncodeToString(mac.Sum(nil)[:16])
+}
+
+func (a acks) Step(token string) (string, bool) {
+	step, _, _ := strings.Cut(token, "_")
+	return step, hmac.Equal([]byte(token), []byte(a.Token(step)))
+}
+
+func (a acks) Checkpoint(ctx context.Context, id string) (flow.Address, []byte, error) {
+	step, err := a.store.Step(ctx, id)
+	return step.Address(), step.Checkpoint, err
+}
+
+func (a acks) Ack(ctx context.Context, id string, r flow.Receipt, refusal *flow.Failure) error {
+	r.Summary, refusal = a.cleanText(r.Summary), a.clean(refusal)
+	found := false
+	err := a.store.Change(ctx, []string{id}, func(m rules.Machine, s *flow.Step) rules.Changes {
+		found = true
+		return m.Ack(s, r, refusal)
+	})
+	if err == nil && !found {
+		return flow.ErrNotFound
+	}
+	return err
+}

@@ -1,0 +1,252 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"io"
+	"time"
+
+	"github.com/waybill-flow/waybill/flow"
+	"github.com/waybill-flow/waybill/flow/rules"
+	"github.com/waybill-flow/waybill/flow/store"
+)
+
+// An attempt is a claim while it is worked on.
+type attempt struct {
+	*store.Claim
+	*observer
+	lane    *lane
+	binding *binding
+	started time.Time
+	turn    *turn
+	outputs *store.Outputs
+	// stored is closed once the end of the attempt is.
+	stored chan struct{}
+}
+
+func newAttempt(l *lane, b *binding, claim *store.Claim, now time.Time) *attempt {
+	a := &attempt{Claim: claim, observer: newObserver(l.engine.attempts, l.engine), lane: l, binding: b, started: now, stored: make(chan struct{})}
+	if b != nil {
+		if _, ok := b.connector.(flow.Overwriter); ok {
+			a.turn = l.turns.join()
+		}
+	}
+	return a
+}
+
+// perform makes the attempts, which are one or a digest, and returns an ending for each.
+func perform(b *binding, attempts []*attempt) []store.Ending {
+	endings := make([]store.Ending, len(attempts))
+	switch first := attempts[0]; {
+	case b == nil:
+		// A reload has just removed the connector.
+		first.stop(errStopping)
+		endings[0] = first.ending(flow.Receipt{}, flow.Fail(flow.Temporary, "the connector is gone"))
+	case len(attempts) == 1:
+		var receipt flow.Receipt
+		err := guard(b.log, func() (err error) {
+			receipt, err = first.run()
+			return err
+		})
+		endings[0] = first.ending(receipt, err)
+	default:
+		for i, err := range digest(b, attempts) {
+			endings[i] = attempts[i].ending(flow.Receipt{Summary: "sent in a digest of " + flow.Plural(len(attempts), "message")}, err)
+		}
+	}
+	return endings
+}
+
+// errOutdated ends an attempt that would put an old file over a newer one.
+var errOutdated = errors.New("outdated")
+
+func (a *attempt) run() (flow.Receipt, error) {
+	b := a.binding
+	if a.Via == flow.ViaPoll || a.Via == flow.ViaFetch {
+		if b.poll == nil {
+			return flow.Receipt{}, a.wrongType()
+		}
+		a.watch(b.IdleTimeout)
+		if a.Via == flow.ViaPoll {
+			return flow.Receipt{}, b.poll.pass(a.ctx)
+		}
+		a.outputs = a.engine.store.Outputs(a.Claim)
+		return flow.Receipt{}, b.poll.source.Fetch(a.ctx, a.Key, func(f flow.File) error { return a.emit(flow.Output{File: f}) })
+	}
+
+	d, err := a.delivery()
+	if err != nil {
+		return flow.Receipt{}, err
+	}
+	switch c := b.connector.(type) {
+	case flow.Processor:
+		a.watch(b.IdleTimeout)
+		a.outputs = a.engine.store.Outputs(a.Claim)
+		return flow.Receipt{}, c.Process(a.ctx, d.Message, a.emit)
+	case flow.Target:
+		if err := a.awaitTurn(d.Message); err != nil {
+			return flow.Receipt{}, err
+		}
+		a.watch(b.IdleTimeout)
+		receipt, err := c.Send(a.ctx, d)
+		return receipt, a.passOn(receipt, err)
+	}
+	return flow.Receipt{}, a.wrongType()
+}
+
+func (a *attempt) wrongType() error {
+	return flow.Fail(flow.Denied, "%s is now a %s, which cannot do this step", a.Connector, a.binding.Type.Name).
+		WithHint("Give the name back to a connector of the old type, or cancel the step.")
+}
+
+// passOn keeps what a target wants sent down the blue path in place of its message.
+func (a *attempt) passOn(r flow.Receipt, sendErr error) error {
+	if r.Output == nil {
+		return sendErr
+	}
+	if closer, ok := r.Output.Body.(io.Closer); ok {
+		defer closer.Close()
+	}
+	if sendErr != nil || r.AwaitAck || len(a.binding.Rule.Next) == 0 {
+		return sendErr
+	}
+	a.outputs = a.engine.store.Outputs(a.Claim)
+	if err := a.emit(flow.Output{File: *r.Output}); err != nil {
+		return flow.AsFailure(err).MayHaveDelivered()
+	}
+	return nil
+}
+
+func (a *attempt) delivery() (flow.Delivery, error) {
+	e := a.engine
+	m := flow.Message{
+		Name: a.Name, Header: a.Header, Job: a.Job, Step: a.Step, Flow: a.Connector.Flow(), Connector: a.Connector.Name(),
+		Received: a.Received.In(e.Config().Site.Timezone), Item: a.Item, Error: a.Error, Report: a.Report,
+	}
+	var err error
+	if a.Loaded == nil {
+		if a.Loaded, err = e.store.Payload(a.ctx, a.Payload); err != nil {
+			return flow.Delivery{}, flow.AsFailure(err)
+		}
+	}
+	m.Payload = observedPayload{a.Loaded, a.observer}
+	if m.ItemData = m.Payload; a.ItemData != 0 && a.ItemData != a.Payload {
+		if m.ItemData, err = e.store.Payload(a.ctx, a.ItemData); err != nil {
+			return flow.Delivery{}, flow.AsFailure(err)
+		}
+	}
+	return flow.Delivery{Message: m, Checkpoint: a.Checkpoint, Save: a.save}, nil
+}
+
+func (a *attempt) save(ctx context.Context, checkpoint []byte) error {
+	defer a.Progress()
+	return a.engine.store.Checkpoint(ctx, a.Claim, checkpoint)
+}
+
+// awaitTurn keeps the steps of one destination in order.
+func (a *attempt) awaitTurn(m flow.Message) error {
+	if a.turn == nil {
+		return nil
+	}
+	a.Destination = a.binding.connector.(flow.Overwriter).Destination(m)
+	if err := a.turn.await(a.ctx, a.Destination); err != nil || a.Destination == "" {
+		return asFailure(err)
+	}
+	outdated, err := a.engine.store.Outdated(a.ctx, a.Claim)
+	if outdated {
+		return errOutdated
+	}
+	return asFailure(err)
+}
+
+// asFailure classes an error that came before any send, so that its outcome counts as known.
+func asFailure(err error) error {
+	if err == nil {
+		return nil
+	}
+	return flow.AsFailure(err)
+}
+
+func (a *attempt) emit(out flow.Output) error {
+	if err := context.Cause(a.ctx); err != nil {
+		return err
+	}
+	file, err := a.engine.stage(a.ctx, out.File)
+	if err != nil {
+		return err
+	}
+	to := a.binding.Rule.Next
+	if out.To != nil {
+		to = make([]flow.Address, len(out.To))
+		for i, link := range out.To {
+			to[i] = flow.Address(link)
+		}
+	}
+	defer a.Progress()
+	return a.outputs.Add(a.ctx, store.Output{
+		File: file, To: to, Item: out.Item, SkipUnchanged: out.SkipUnchanged, Failure: a.engine.clean(out.Failure),
+	})
+}
+
+func digest(b *binding, attempts []*attempt) []error {
+	errs := make([]error, len(attempts))
+	var deliveries []flow.Delivery
+	var places []int
+	for i, a := range attempts {
+		var d flow.Delivery
+		if d, errs[i] = a.delivery(); errs[i] == nil {
+			deliveries, places = append(deliveries, d), append(places, i)
+		}
+	}
+	// Canceling one step must not stop the mail about the others.
+	w := b.observe(b.engine.attempts)
+	defer w.end()
+	var sent []error
+	crash := guard(b.log, func() error {
+		sent = b.connector.(flow.Digester).SendDigest(w.ctx, deliveries)[:len(deliveries)]
+		return nil
+	})
+	for i, place := range places {
+		if errs[place] = crash; crash == nil {
+			errs[place] = sent[i]
+		}
+	}
+	return errs
+}
+
+func (a *attempt) ending(receipt flow.Receipt, err error) store.Ending {
+	e := a.engine
+	receipt.Summary = e.cleanText(receipt.Summary)
+	result := rules.Result{Receipt: receipt, Outdated: errors.Is(err, errOutdated), Log: a.notes()}
+	if err != nil && !result.Outdated {
+		result.Failure, result.Stopped = a.failure(err), errors.Is(context.Cause(a.ctx), errStopping)
+		if _, classed := errors.AsType[*flow.Failure](err); !classed && a.ctx.Err() != nil && a.binding.Rule.Repeat != flow.RepeatSafe {
+			result.Failure.Unknown = a.Via != flow.ViaFetch && a.Via != flow.ViaPoll
+		}
+		if result.Failure.Class == flow.Rejected {
+			result.Stopped = false
+		}
+	}
+	a.end()
+	if err != nil && a.outputs != nil {
+		if err := a.outputs.Discard(context.Background()); err != nil {
+			e.log.Warn("cannot remove the outputs of a failed attempt", "step", a.Step, "error", err)
+		}
+		a.outputs = nil
+	}
+	return store.Ending{Claim: a.Claim, Result: result, Outputs: a.outputs}
+}
+
+// ended follows the storing of the attempt's end.
+func (a *attempt) ended(r rules.Result) {
+	close(a.stored)
+	if a.turn != nil {
+		a.turn.leave()
+	}
+	if b := a.lane.binding(); b != nil && b.poll != nil && r.Failure == nil && (a.Via == flow.ViaFetch || a.Via == flow.ViaPoll) {
+		b.poll.again(0) // to let go of the file, or to end the outage
+	}
+	if log := a.engine.log; r.Failure != nil && log.IsDebug() {
+		log.Debug("attempt failed", "connector", a.Connector, "step", a.Step, "name", a.Name, "class", r.Failure.Class, "cause", r.Failure.Cause)
+	}
+}

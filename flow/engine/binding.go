@@ -1,0 +1,157 @@
+package engine
+
+import (
+	"context"
+	"io"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/waybill-flow/waybill/flow"
+	"github.com/waybill-flow/waybill/flow/config"
+	"github.com/waybill-flow/waybill/flow/store"
+)
+
+// listenRetry is the wait before a Listener that failed is called again.
+const listenRetry = 5 * time.Second
+
+// A binding is a connector built from its settings. A reload that changes them makes a new one.
+type binding struct {
+	*config.Node
+	engine    *Engine
+	lane      *lane
+	connector flow.Connector
+	log       hclog.Logger
+	pace      pace
+	poll      *poller
+	tend      *task
+
+	// ctx ends when the source must stop taking files. serving counts Listen and Watch.
+	ctx      context.Context
+	cancel   context.CancelFunc
+	serving  sync.WaitGroup
+	attempts sync.WaitGroup
+	closed   sync.Once
+}
+
+func (e *Engine) newBinding(node *config.Node, site flow.Site) *binding {
+	b := &binding{Node: node, engine: e, lane: e.lane(node.Address), log: e.log.With("connector", node.Address), pace: newPace(node)}
+	b.ctx, b.cancel = context.WithCancel(context.Background())
+	b.connector = node.Type.New(node.Settings, flow.Env{
+		Address: node.Address, Site: site, Log: b.log, Now: e.opts.Now, Commons: &e.commons,
+		State: state{e.store, node.Address}, Acks: e.Acks(), Trouble: e.trouble.of(node.Address),
+	})
+	if p, ok := b.connector.(flow.Poller); ok {
+		b.poll = newPoller(b, p)
+	}
+	if _, ok := b.connector.(flow.Tender); ok {
+		b.tend = e.tasks.task(b.runTend)
+	}
+	return b
+}
+
+// start sets a source going.
+func (b *binding) start() {
+	if !b.Enabled {
+		return
+	}
+	b.wakeSource()
+	if l, ok := b.connector.(flow.Listener); ok {
+		b.serving.Go(func() { b.listen(l) })
+	}
+	if w, ok := b.connector.(flow.Watcher); ok && b.poll != nil && b.Traits.Schedule == nil && !b.engine.once {
+		b.serving.Go(func() { w.Watch(b.ctx, b.poll.hint) })
+	}
+}
+
+func (b *binding) wakeSource() {
+	if b.poll != nil {
+		b.poll.task.soon()
+	}
+	if b.tend != nil {
+		b.tend.soon()
+	}
+}
+
+// stop ends a source's own work. Attempts go on.
+func (b *binding) stop() {
+	b.cancel()
+	b.serving.Wait()
+}
+
+// close waits for the connector's work to end, and then closes it.
+func (b *binding) close() {
+	b.attempts.Wait()
+	b.closed.Do(func() {
+		b.lane.polling.Lock()
+		defer b.lane.polling.Unlock()
+		b.lane.tending.Lock()
+		defer b.lane.tending.Unlock()
+		if closer, ok := b.connector.(io.Closer); ok {
+			if err := closer.Close(); err != nil {
+				b.log.Debug("cannot close", "error", err)
+			}
+		}
+	})
+}
+
+// taking says that the source may take files now.
+func (b *binding) taking() bool { return b.ctx.Err() == nil && b.lane.holdReason() == "" }
+
+func (b *binding) listen(l flow.Listener) {
+	trouble := b.engine.trouble.of(b.Address)
+	for {
+		// A Listener does not say when it is up; one that has not failed in a moment is.
+		up := time.AfterFunc(time.Second, func() { trouble.Clear(flow.ConditionListen) })
+		err := guard(b.log, func() error { return l.Listen(b.ctx, intake{b}) })
+		if up.Stop(); b.ctx.Err() != nil {
+			return
+		}
+		if err != nil {
+			trouble.Raise(flow.ConditionListen, flow.AsFailure(err))
+		}
+		select {
+		case <-b.ctx.Done():
+			return
+		case <-time.After(listenRetry):
+		}
+	}
+}
+
+func (b *binding) runTend(context.Context) (next time.Time) {
+	b.lane.tending.Lock()
+	defer b.lane.tending.Unlock()
+	if !b.taking() {
+		return time.Time{}
+	}
+	w := b.observe(b.ctx)
+	defer w.end()
+	err := guard(b.log, func() (err error) {
+		next, err = b.connector.(flow.Tender).Tend(w.ctx, sourceJobs{b}, intake{b})
+		return err
+	})
+	trouble := b.engine.trouble.of(b.Address)
+	switch {
+	case err == nil:
+		trouble.Clear(flow.ConditionTend)
+	case b.ctx.Err() == nil:
+		trouble.Raise(flow.ConditionTend, w.failure(err))
+		next = flow.Earliest(next, b.engine.now().Add(time.Minute))
+	}
+	return next
+}
+
+// state is flow.State for one connector, kept apart from the engine's own names.
+type state struct {
+	store     *store.Store
+	connector flow.Address
+}
+
+func (s state) Get(ctx context.Context, key string) ([]byte, error) {
+	return s.store.Get(ctx, s.connector, "own."+key)
+}
+
+func (s state) Put(ctx context.Context, key string, value []byte) error {
+	return s.store.Put(ctx, s.connector, "own."+key, value)
+}

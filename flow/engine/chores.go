@@ -1,0 +1,180 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/waybill-flow/waybill/flow"
+)
+
+// certificateWarning is how long before a certificate's end the admin is told.
+const certificateWarning = 30 * flow.Day
+
+// chores are the tasks that belong to no connector.
+type chores struct {
+	alerts, release, retention, health, certificates, parked *task
+	// swept says that this run has looked for orphaned payloads.
+	swept bool
+	// troubled is when the store last failed, in Unix nanoseconds.
+	troubled atomic.Int64
+}
+
+func (e *Engine) newChores() *chores {
+	return &chores{
+		alerts: e.tasks.task(e.runAlerts), release: e.tasks.task(e.runRelease), retention: e.tasks.task(e.runRetention),
+		health: e.tasks.task(e.checkHealth), certificates: e.tasks.task(e.checkCertificates), parked: e.tasks.task(e.checkParked),
+	}
+}
+
+func (c *chores) wakeAll() {
+	for _, t := range []*task{c.alerts, c.release, c.retention, c.health, c.certificates, c.parked} {
+		t.soon()
+	}
+}
+
+func (e *Engine) runAlerts(ctx context.Context) time.Time {
+	if e.opts.Sink == nil {
+		return time.Time{}
+	}
+	return e.opts.Sink.Work(ctx)
+}
+
+func (e *Engine) runRelease(ctx context.Context) time.Time {
+	if more, err := e.store.Release(ctx); err != nil {
+		return e.storeFailed(ctx, err)
+	} else if more {
+		return e.now()
+	}
+	return time.Time{}
+}
+
+func (e *Engine) runRetention(ctx context.Context) time.Time {
+	if !e.chores.swept {
+		// A file of this run may be staged, and named by no row yet.
+		if err := e.store.Sweep(ctx, e.store.Opened()); err != nil {
+			return e.storeFailed(ctx, err)
+		}
+		e.chores.swept = true
+	}
+	retention := e.Config().Retention
+	if retention <= 0 {
+		return time.Time{}
+	}
+	removed, err := e.store.Purge(ctx, e.now().Add(-retention))
+	if err != nil {
+		return e.storeFailed(ctx, err)
+	} else if removed > 0 {
+		e.log.Debug("retention removed finished jobs", "jobs", removed)
+	}
+	return e.now().Add(min(max(retention/10, time.Second), time.Hour))
+}
+
+// storeFailed raises the alarm, and returns when to try again.
+func (e *Engine) storeFailed(ctx context.Context, err error) time.Time {
+	if ctx.Err() == nil {
+		e.cannotStore(err)
+	}
+	return e.now().Add(storeRetry)
+}
+
+// storeCalm is how long the store must work before its alarm ends.
+const storeCalm = 30 * time.Second
+
+func (e *Engine) cannotStore(err error) {
+	now := e.now()
+	e.chores.troubled.Store(now.UnixNano())
+	e.trouble.of("").Raise(flow.ConditionStore, flow.AsFailure(err).
+		WithHint("Nothing is accepted that cannot be kept. Check the space and the health of the disk of %s; work then goes on by itself.", e.Config().Site.Data))
+	e.chores.health.at(now.Add(storeCalm))
+}
+
+// room returns an error if the disk is too full for new files.
+func (e *Engine) room() error {
+	err := e.store.Room()
+	if err != nil {
+		e.diskFilling()
+	}
+	return err
+}
+
+func (e *Engine) diskFilling() {
+	disk := e.store.Disk()
+	e.trouble.of("").Raise(flow.ConditionDisk,
+		flow.Fail(flow.Temporary, "the disk of %s has %s free of %s", e.Config().Site.Data, flow.Size(disk.Free), flow.Size(disk.Total)).
+			WithHint("Below %s no files are taken in, while deliveries go on. Free some space, or shorten retention.", flow.Size(disk.Reserve())))
+}
+
+func (e *Engine) checkHealth(context.Context) time.Time {
+	now := e.now()
+	if e.store.Disk().Filling() {
+		e.diskFilling()
+	} else {
+		e.trouble.of("").Clear(flow.ConditionDisk)
+	}
+	if now.Sub(time.Unix(0, e.chores.troubled.Load())).Abs() >= storeCalm {
+		e.trouble.of("").Clear(flow.ConditionStore)
+	}
+	return now.Add(time.Minute)
+}
+
+// Certificates returns those that each connector depends on. The partners' listener's is under "".
+func (e *Engine) Certificates() map[flow.Address][]flow.Certificate {
+	all := map[flow.Address][]flow.Certificate{"": e.partner.certificates()}
+	for _, b := range e.bindings() {
+		if user, ok := b.connector.(flow.CertificateUser); ok {
+			all[b.Address] = user.Certificates()
+		}
+	}
+	return all
+}
+
+func (e *Engine) checkCertificates(context.Context) time.Time {
+	now := e.now()
+	ending := map[flow.Address]bool{}
+	for connector, certificates := range e.Certificates() {
+		var causes []string
+		for _, c := range certificates {
+			if c.NotAfter.IsZero() || c.NotAfter.Sub(now) > certificateWarning {
+				continue
+			}
+			verb := "ends"
+			if c.NotAfter.Before(now) {
+				verb = "ended"
+			}
+			causes = append(causes, fmt.Sprintf("%s (%s) %s on %s", c.Key, c.Subject, verb, c.NotAfter.UTC().Format(time.DateOnly)))
+		}
+		if ending[connector] = causes != nil; causes != nil {
+			e.trouble.of(connector).Raise(flow.ConditionCertificate, flow.AsFailure(errors.New(strings.Join(causes, "; "))).
+				WithHint("Put its successor in the flow file, take the old one out once it is no longer used, and run: waybill reload"))
+		}
+	}
+	e.trouble.clear(func(c condition) bool { return c.kind == flow.ConditionCertificate && !ending[c.connector] })
+	return now.Add(6 * time.Hour)
+}
+
+// checkParked raises the steps whose connector is gone, and ends all other trouble of such connectors.
+func (e *Engine) checkParked(ctx context.Context) time.Time {
+	tallies, err := e.store.Tallies(ctx)
+	if err != nil {
+		return e.storeFailed(ctx, err)
+	}
+	gone := func(connector flow.Address) bool { return connector != "" && e.lane(connector).binding() == nil }
+	for connector, tally := range tallies {
+		if n := tally.Steps.Unfinished(); n > 0 && gone(connector) {
+			e.trouble.of(connector).Raise(flow.ConditionParked,
+				flow.Fail(flow.Denied, "%s is not in the flow file, and has %s parked", connector, flow.Plural(n, "step")).
+					WithHint("They are kept, and go on if the name returns. To drop them, run: waybill cancel --connector %s", connector))
+		}
+	}
+	e.trouble.clear(func(c condition) bool {
+		if c.kind == flow.ConditionParked {
+			return !gone(c.connector) || tallies[c.connector].Steps.Unfinished() == 0
+		}
+		return gone(c.connector)
+	})
+	return time.Time{}
+}

@@ -1,0 +1,187 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"time"
+
+	"github.com/waybill-flow/waybill/flow"
+	"github.com/waybill-flow/waybill/flow/rules"
+	"github.com/waybill-flow/waybill/flow/store"
+)
+
+// intake is flow.Intake for one source.
+type intake struct{ *binding }
+
+// open returns why the source may take nothing now, or nil.
+func (in intake) open() error {
+	if reason := in.lane.holdReason(); reason != "" && in.lane.binding() != nil {
+		return fmt.Errorf("%w: %s %s", flow.ErrUnavailable, in.Address, reason)
+	}
+	return in.engine.room()
+}
+
+func (in intake) origin(key string) store.Origin {
+	return store.Origin{Source: in.Address, OnFailed: in.OnJobFailed, Key: key}
+}
+
+func (in intake) Accept(ctx context.Context, a flow.Arrival) (flow.Accepted, error) {
+	if err := in.open(); err != nil {
+		return flow.Accepted{}, err
+	}
+	if len(a.Files) == 0 {
+		return flow.Accepted{}, errors.New("an arrival needs a file")
+	}
+	e := in.engine
+	arrival := store.Arrival{Origin: in.origin(a.Key), To: in.Rule.Next, Via: flow.ViaNext}
+	arrival.Lasting, arrival.Ref, arrival.Answer = a.Lasting, a.Ref, a.Answer
+	files := a.Files
+	if a.Reply != nil {
+		files = append(files[:len(files):len(files)], *a.Reply)
+	}
+	for i, f := range files {
+		file, err := e.stage(ctx, f)
+		if err != nil {
+			return flow.Accepted{}, err
+		}
+		if f.Body != nil {
+			defer file.Payload.Discard()
+		}
+		if i < len(a.Files) {
+			arrival.Files = append(arrival.Files, file)
+		} else {
+			arrival.Reply = &file
+		}
+	}
+	accepted, err := e.store.Accept(ctx, arrival)
+	if flow.Progress(ctx); err != nil {
+		e.storeFailed(ctx, err)
+		return accepted, err
+	}
+	if a.Supersedes != "" {
+		err = in.supersede(ctx, a.Supersedes, accepted.Job)
+	}
+	return accepted, err
+}
+
+func (in intake) supersede(ctx context.Context, old, by string) error {
+	st := in.engine.store
+	if _, err := st.Summary(ctx, old); errors.Is(err, flow.ErrNotFound) {
+		return nil
+	}
+	for ids, err := range chunks(st.Steps(ctx, store.Filter{Job: old, Status: string(flow.Failed)})) {
+		if err == nil {
+			err = st.Change(ctx, ids, func(m rules.Machine, s *flow.Step) rules.Changes {
+				return m.Supersede(s, "job "+by+" has the edited file")
+			})
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// stage stores a file's body, or finds the payload that the engine already holds.
+func (e *Engine) stage(ctx context.Context, f flow.File) (file store.File, err error) {
+	file = store.File{Name: f.Name, Header: f.Header}
+	switch p := f.Payload.(type) {
+	case nil:
+		file.Payload, err = e.store.Stage(observedBody{ctx, f.Body})
+	case *store.Payload:
+		file.Payload = p
+	case observedPayload:
+		file.Payload = p.Payload
+	default:
+		err = fmt.Errorf("a payload of type %T is not the engine's", p)
+	}
+	if errors.Is(err, flow.ErrUnavailable) {
+		e.cannotStore(err)
+	}
+	return file, err
+}
+
+func (in intake) Stage(ctx context.Context, body io.Reader) (flow.Staged, error) {
+	if err := in.open(); err != nil {
+		return nil, err
+	}
+	file, err := in.engine.stage(ctx, flow.File{Body: body})
+	if err != nil {
+		return nil, err
+	}
+	return file.Payload, nil
+}
+
+func (in intake) Defer(ctx context.Context, key, name string, cause error) error {
+	if err := in.open(); err != nil {
+		return err
+	}
+	f := in.engine.clean(flow.AsFailure(cause))
+	_, err := in.engine.store.Admit(ctx, in.origin(key), name, flow.ViaFetch, func(m rules.Machine, s *flow.Step) rules.Changes {
+		return m.Failed(s, rules.NewAttemptID(), m.Now, *f)
+	})
+	return err
+}
+
+func (in intake) Keys(ctx context.Context) iter.Seq2[flow.Known, error] {
+	return in.engine.store.Keys(ctx, in.Address)
+}
+
+func (in intake) Lookup(ctx context.Context, keys ...string) ([]flow.Known, error) {
+	return in.engine.store.Lookup(ctx, in.Address, keys...)
+}
+
+func (in intake) Forget(ctx context.Context, keys ...string) error {
+	return in.engine.store.Forget(ctx, in.Address, keys...)
+}
+
+func (in intake) Again(d time.Duration) {
+	if in.poll != nil {
+		in.poll.again(d)
+	}
+}
+
+// sourceJobs is flow.Jobs for one source.
+type sourceJobs struct{ *binding }
+
+func (j sourceJobs) Failed(ctx context.Context) iter.Seq2[flow.FailedJob, error] {
+	return j.engine.store.FailedJobs(ctx, j.Address)
+}
+
+func (j sourceJobs) Status(ctx context.Context, job string) (flow.Status, error) {
+	summary, err := j.engine.store.Summary(ctx, job)
+	return summary.Status, err
+}
+
+func (j sourceJobs) Retry(ctx context.Context, job string) error {
+	_, err := j.engine.act(ctx, retrying, Request{
+		Filter: store.Filter{Job: job, Status: string(flow.Failed)}, By: "requeue of " + string(j.Address),
+	})
+	return err
+}
+
+// Submit puts a file in by hand and returns its job. At a source it goes down the blue path;
+// elsewhere it becomes a step of that connector.
+func (e *Engine) Submit(ctx context.Context, connector flow.Address, f flow.File, by string) (job string, err error) {
+	b, err := e.find(connector)
+	if err != nil {
+		return "", err
+	}
+	if err := e.room(); err != nil {
+		return "", err
+	}
+	file, err := e.stage(ctx, f)
+	if err != nil {
+		return "", err
+	}
+	defer file.Payload.Discard()
+	a := store.Arrival{Origin: intake{b}.origin(""), Files: []store.File{file}, To: []flow.Address{connector}, Via: flow.ViaSubmit}
+	if a.By = by; b.Type.Role == flow.RoleSource {
+		a.To, a.Via = b.Rule.Next, flow.ViaNext
+	}
+	accepted, err := e.store.Accept(ctx, a)
+	return accepted.Job, err
+}

@@ -1,0 +1,252 @@
+package engine
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/waybill-flow/waybill/flow"
+	"github.com/waybill-flow/waybill/flow/store"
+)
+
+// The names under which a connector's state holds the engine's own.
+const (
+	statePaused = "waybill.paused"
+	stateOutage = "waybill.outage"
+	statePoll   = "waybill.poll"
+)
+
+// A lane runs the steps of one connector. The steps wait in the store: a lane knows only when the
+// first is due. It outlives reloads, and has no binding while its connector is gone.
+type lane struct {
+	engine              *Engine
+	address             flow.Address
+	claim, watch, probe *task
+	// polling and tending keep an old binding's work apart from a new one's.
+	polling, tending sync.Mutex
+	turns            turns
+
+	mu     sync.Mutex
+	bound  *binding
+	paused bool
+	// due is no later than the first waiting step. held says that it waits for a running attempt.
+	due  time.Time
+	held bool
+	// workers counts those in use. An attempt gives its worker back before its end is stored.
+	workers int
+	alone   bool
+	running map[string]*attempt
+	outage  outage
+	// watched is when the watch task last ran, and slow says that it found an overdue step.
+	watched time.Time
+	slow    bool
+}
+
+func newLane(e *Engine, address flow.Address) *lane {
+	l := &lane{engine: e, address: address, running: map[string]*attempt{}}
+	l.claim, l.watch, l.probe = e.tasks.task(l.runClaim), e.tasks.task(l.runWatch), e.tasks.task(l.runProbe)
+	return l
+}
+
+func (e *Engine) loadLanes(ctx context.Context) error {
+	paused, err := e.store.GetAll(ctx, statePaused)
+	if err != nil {
+		return err
+	}
+	for connector := range paused {
+		e.lane(connector).paused = true
+	}
+	outages, err := e.store.GetAll(ctx, stateOutage)
+	for connector, stored := range outages {
+		if err := e.lane(connector).outage.load(stored); err != nil {
+			return err
+		}
+	}
+	return err
+}
+
+func (l *lane) binding() *binding {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.bound
+}
+
+func (l *lane) bind(b *binding) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.bound != b {
+		// What the old settings met says nothing of the new.
+		l.bound, l.outage.verdict = b, nil
+	}
+}
+
+// holdReason says why nothing starts at the connector, or returns "".
+func (l *lane) holdReason() string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.holdReasonLocked()
+}
+
+func (l *lane) holdReasonLocked() string {
+	switch {
+	case l.bound == nil:
+		return "is not in the flow file"
+	case !l.bound.Enabled:
+		return "has enabled: false"
+	case l.paused:
+		return "is paused"
+	}
+	return ""
+}
+
+// wake makes the lane look at the store afresh.
+func (l *lane) wake() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	now := l.engine.now()
+	l.due, l.held = now, false
+	l.claim.at(now)
+	l.watch.at(now)
+	l.probe.at(now)
+}
+
+func (l *lane) runClaim(ctx context.Context) time.Time {
+	if err := l.engine.store.Claim(ctx, l.address); err != nil {
+		return l.engine.storeFailed(ctx, err)
+	}
+	return time.Time{}
+}
+
+func (l *lane) terms() store.Terms {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	b := l.bound
+	if b == nil {
+		return store.Terms{}
+	}
+	now := l.engine.now()
+	t := store.Terms{
+		Rule: &b.Rule, Busy: l.workers > 0, Backlog: !l.due.IsZero() && !l.due.After(now),
+		Ordered: b.Ordered, Quota: b.Quota.Count, QuotaPeriod: b.Quota.Period,
+	}
+	if l.active() {
+		t.Free, _ = b.pace.allow(now, l.freeWorkers(), l.workers)
+		t.Verdict = l.outage.verdict
+	}
+	return t
+}
+
+func (l *lane) active() bool { return l.engine.Running() && l.holdReasonLocked() == "" }
+
+func (l *lane) freeWorkers() int {
+	switch {
+	case l.alone:
+		return 0
+	case l.outage.down():
+		return 1 - l.workers
+	}
+	return l.bound.Workers - l.workers
+}
+
+// hear launches what the store has claimed, and sets the timers for what it has left waiting.
+func (l *lane) hear(news store.LaneNews, now time.Time) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if news.Complete {
+		l.due, l.held = news.Due, news.Held
+	} else {
+		l.due = flow.Earliest(l.due, news.Due)
+	}
+	if len(news.Claims) > 0 {
+		l.launch(news.Claims, now)
+	}
+	if l.bound == nil {
+		l.engine.chores.parked.at(now)
+		return
+	}
+	l.planWatch(news, now)
+	if l.due.IsZero() || !l.active() {
+		return
+	}
+	// With every worker in use no timer is needed: the end of an attempt claims the next.
+	if free := l.freeWorkers(); l.due.After(now) {
+		l.claim.at(l.due)
+	} else if l.workers == 0 || !l.held && (free > 0 || l.outage.verdict != nil) {
+		_, opens := l.bound.pace.allow(now, max(free, 1), l.workers)
+		l.claim.at(opens)
+	}
+}
+
+func (l *lane) launch(claims []*store.Claim, now time.Time) {
+	b := l.bound
+	attempts := make([]*attempt, len(claims))
+	for i, claim := range claims {
+		attempts[i] = newAttempt(l, b, claim, now)
+		l.running[claim.Step], l.alone = attempts[i], l.alone || claim.Alone
+	}
+	size := 1
+	if b != nil && b.pace.take(now, len(claims)) {
+		size = len(claims)
+	}
+	for ; len(attempts) > 0; attempts = attempts[size:] {
+		l.workers++
+		l.engine.tasks.hold()
+		if b != nil {
+			b.attempts.Add(1)
+		}
+		go l.work(b, attempts[:size])
+	}
+}
+
+// work is one worker: it makes one attempt, or one digest of many, and stores the end.
+func (l *lane) work(b *binding, attempts []*attempt) {
+	e := l.engine
+	defer e.tasks.done()
+	endings := perform(b, attempts)
+	if b != nil {
+		b.attempts.Done()
+	}
+
+	l.mu.Lock()
+	l.workers--
+	l.alone = l.alone && l.workers > 0
+	if b != nil && b == l.bound {
+		l.learn(attempts[0], endings[0].Result)
+	}
+	l.mu.Unlock()
+
+	// Until its end is stored the step counts as being sent, so this must get through.
+	for err := e.store.Finish(context.Background(), endings...); err != nil; err = e.store.Finish(context.Background(), endings...) {
+		e.storeFailed(e.attempts, err)
+		if !sleep(e.attempts, storeRetry) {
+			break
+		}
+	}
+
+	l.mu.Lock()
+	for _, a := range attempts {
+		if l.running[a.Step] == a {
+			delete(l.running, a.Step)
+		}
+	}
+	l.mu.Unlock()
+	for i, a := range attempts {
+		a.ended(endings[i].Result)
+	}
+}
+
+func (l *lane) attempt(step string) *attempt {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.running[step]
+}
+
+// sleep returns false if ctx ends first.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
+}

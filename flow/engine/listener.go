@@ -1,0 +1,150 @@
+package engine
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"golang.org/x/net/netutil"
+
+	"github.com/waybill-flow/waybill/flow"
+	"github.com/waybill-flow/waybill/flow/config"
+)
+
+// Limits of the partners' listener. Each connector limits its own bodies.
+const (
+	maxConnections    = 2048
+	maxHeaderBytes    = 64 << 10
+	readHeaderTimeout = 10 * time.Second
+	keepAliveTimeout  = 2 * time.Minute
+	// handoverTimeout is how long requests may go on at an address that a reload has left.
+	handoverTimeout = 10 * time.Minute
+)
+
+// listener is the partners' HTTP listener. A reload swaps its routes and certificate between requests.
+type listener struct {
+	router      atomic.Pointer[http.Handler]
+	certificate atomic.Pointer[tls.Certificate]
+
+	mu     sync.Mutex
+	server *http.Server
+	addr   net.Addr
+}
+
+func routesOf(bindings []*binding) []flow.Route {
+	var routes []flow.Route
+	for _, b := range bindings {
+		if r, ok := b.connector.(flow.Receiver); ok {
+			routes = append(routes, r.Receive(intake{b})...)
+		}
+		if r, ok := b.connector.(flow.AckReceiver); ok {
+			routes = append(routes, r.AckRoutes()...)
+		}
+	}
+	return routes
+}
+
+// serve puts the routes in force, opening the port once there are any. On an error nothing has changed.
+func (l *listener) serve(e *Engine, cfg *config.Config, routes []flow.Route) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if len(routes) == 0 && l.server == nil {
+		return nil
+	}
+	var certificate *tls.Certificate
+	if cfg.TLS != nil {
+		pair, err := tls.LoadX509KeyPair(string(cfg.TLS.Certificate), string(cfg.TLS.Key))
+		if err != nil {
+			return fmt.Errorf("cannot load tls.certificate and tls.key: %w", err)
+		}
+		certificate = &pair
+	}
+	var socket net.Listener
+	if l.server == nil || l.server.Addr != cfg.Listen {
+		var err error
+		if socket, err = net.Listen("tcp", cfg.Listen); err != nil {
+			return fmt.Errorf("cannot open the partners' listener: %w; stop what uses that address, or change `listen`", err)
+		}
+	}
+	router := flow.NewRouter(routes)
+	l.router.Store(&router)
+	l.certificate.Store(certificate)
+	if socket == nil {
+		return nil
+	}
+
+	if old := l.server; old != nil {
+		e.background.Go(func() {
+			ctx, cancel := context.WithTimeout(e.attempts, handoverTimeout)
+			defer cancel()
+			shutDown(ctx, old)
+		})
+	}
+	server := &http.Server{
+		Addr:              cfg.Listen,
+		Handler:           http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { (*l.router.Load()).ServeHTTP(w, r) }),
+		MaxHeaderBytes:    maxHeaderBytes,
+		ReadHeaderTimeout: readHeaderTimeout,
+		IdleTimeout:       keepAliveTimeout,
+		ErrorLog:          e.log.StandardLogger(&hclog.StandardLoggerOptions{ForceLevel: hclog.Debug}),
+	}
+	l.server, l.addr = server, socket.Addr()
+	e.log.Info("listening for partners", "address", socket.Addr().String(), "tls", certificate != nil)
+	e.background.Go(func() {
+		err := server.Serve(securing{netutil.LimitListener(socket, maxConnections), l})
+		if !errors.Is(err, http.ErrServerClosed) {
+			e.trouble.of("").Raise(flow.ConditionListen, flow.Fail(flow.Temporary, "the partners' listener failed: %w", err).WithHint("Restart Waybill."))
+		}
+	})
+	e.trouble.of("").Clear(flow.ConditionListen)
+	return nil
+}
+
+// securing speaks TLS on each new connection while there is a certificate.
+type securing struct {
+	net.Listener
+	owner *listener
+}
+
+func (s securing) Accept() (net.Conn, error) {
+	conn, err := s.Listener.Accept()
+	if certificate := s.owner.certificate.Load(); err == nil && certificate != nil {
+		conn = tls.Server(conn, &tls.Config{Certificates: []tls.Certificate{*certificate}, MinVersion: tls.VersionTLS12})
+	}
+	return conn, err
+}
+
+func (l *listener) close(ctx context.Context) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.server != nil {
+		shutDown(ctx, l.server)
+	}
+}
+
+func shutDown(ctx context.Context, server *http.Server) {
+	if server.Shutdown(ctx) != nil {
+		_ = server.Close()
+	}
+}
+
+func (l *listener) certificates() []flow.Certificate {
+	if c := l.certificate.Load(); c != nil {
+		return []flow.Certificate{{Key: "tls.certificate", Subject: c.Leaf.Subject.String(), NotAfter: c.Leaf.NotAfter}}
+	}
+	return nil
+}
+
+// ListenAddr returns the address of the partners' listener, or nil if it is not open.
+func (e *Engine) ListenAddr() net.Addr {
+	e.partner.mu.Lock()
+	defer e.partner.mu.Unlock()
+	return e.partner.addr
+}

@@ -1,0 +1,200 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"runtime/debug"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/waybill-flow/waybill/flow"
+	"github.com/waybill-flow/waybill/flow/store"
+)
+
+// Limits on the outside text that is kept with an attempt.
+const (
+	maxText  = 5000
+	maxNotes = 100
+)
+
+var (
+	errStopping = errors.New("stopped")
+	errIdle     = errors.New("idle")
+)
+
+// An observer follows one attempt or pass: it keeps its notes, and ends it when it makes no progress.
+type observer struct {
+	engine *Engine
+	ctx    context.Context
+	stop   context.CancelCauseFunc
+	began  time.Time
+	// progress is the time of the last, from began on the monotonic clock.
+	progress atomic.Int64
+
+	mu      sync.Mutex
+	limit   time.Duration
+	timer   *time.Timer
+	lines   []string
+	dropped int
+}
+
+func newObserver(parent context.Context, e *Engine) *observer {
+	o := &observer{engine: e, began: time.Now()}
+	o.ctx, o.stop = context.WithCancelCause(parent)
+	o.ctx = flow.Observe(o.ctx, o)
+	return o
+}
+
+func (b *binding) observe(parent context.Context) *observer {
+	o := newObserver(parent, b.engine)
+	o.watch(b.IdleTimeout)
+	return o
+}
+
+// watch starts the idle time-out, unless it is zero.
+func (o *observer) watch(limit time.Duration) {
+	o.Progress()
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.limit = limit; limit > 0 {
+		o.timer = time.AfterFunc(limit, o.check)
+	}
+}
+
+func (o *observer) check() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if left := o.limit - o.idle(); left <= 0 {
+		o.stop(errIdle)
+	} else if o.ctx.Err() == nil {
+		o.timer.Reset(left)
+	}
+}
+
+func (o *observer) idle() time.Duration {
+	return time.Since(o.began) - time.Duration(o.progress.Load())
+}
+
+func (o *observer) end() {
+	o.stop(nil)
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.timer != nil {
+		o.timer.Stop()
+	}
+}
+
+func (o *observer) Progress() { o.progress.Store(int64(time.Since(o.began))) }
+
+// Note keeps the last lines, where a program says why it failed.
+func (o *observer) Note(line string) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.lines = append(o.lines, o.engine.cleanText(line)); len(o.lines) > maxNotes {
+		o.lines, o.dropped = o.lines[1:], o.dropped+1
+	}
+}
+
+func (o *observer) notes() []string {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.dropped > 0 {
+		return append([]string{"(" + flow.Plural(o.dropped, "earlier line") + " left out)"}, o.lines...)
+	}
+	return o.lines
+}
+
+// failure classes what the connector returned, naming the time-out if that ended it.
+func (o *observer) failure(err error) *flow.Failure {
+	f := flow.AsFailure(err)
+	if errors.Is(context.Cause(o.ctx), errIdle) {
+		cause := strings.TrimSuffix(strings.TrimSuffix(f.Cause, context.Canceled.Error()), errIdle.Error())
+		f.Cause = fmt.Sprintf("%sno progress for %s", cause, flow.FormatDuration(o.limit))
+		if cause != "" && !strings.HasSuffix(cause, " ") {
+			f.Cause = fmt.Sprintf("%s (no progress for %s)", cause, flow.FormatDuration(o.limit))
+		}
+		if f.Hint == "" {
+			f.Hint = "If the partner is only slow, raise idle_timeout."
+		}
+	}
+	return o.engine.clean(f)
+}
+
+// clean makes a failure fit to store and show.
+func (e *Engine) clean(f *flow.Failure) *flow.Failure {
+	if f == nil {
+		return nil
+	}
+	return &flow.Failure{
+		Class: f.Class, Cause: e.cleanText(f.Cause), Hint: e.cleanText(f.Hint),
+		Unknown: f.Unknown, Outage: f.Outage, RetryAfter: f.RetryAfter,
+	}
+}
+
+func (e *Engine) cleanText(text string) string {
+	if text = e.graph.Load().redactor.Replace(text); len(text) > maxText {
+		text = text[:maxText] + "…"
+	}
+	return strings.ToValidUTF8(text, "\uFFFD")
+}
+
+// guard turns a connector's panic into a failure, so that one bad file does not end every flow.
+func guard(log hclog.Logger, call func() error) (err error) {
+	defer func() {
+		if r := recover(); r != nil {
+			log.Error("the connector crashed", "panic", r, "stack", string(debug.Stack()))
+			err = flow.Fail(flow.Temporary, "the connector crashed: %v", r).MayHaveDelivered().
+				WithHint("This is a fault in Waybill; `waybill log` has the details to report.")
+		}
+	}()
+	return call()
+}
+
+// observedPayload counts reading as progress.
+type observedPayload struct {
+	*store.Payload
+	observer *observer
+}
+
+func (p observedPayload) Open() (flow.PayloadReader, error) {
+	r, err := p.Payload.Open()
+	if err != nil {
+		return nil, err
+	}
+	return observedReader{r, p.observer}, nil
+}
+
+type observedReader struct {
+	flow.PayloadReader
+	observer *observer
+}
+
+func (r observedReader) Read(p []byte) (int, error) {
+	r.observer.Progress()
+	return r.PayloadReader.Read(p)
+}
+
+func (r observedReader) ReadAt(p []byte, offset int64) (int, error) {
+	r.observer.Progress()
+	return r.PayloadReader.ReadAt(p, offset)
+}
+
+// observedBody is a body on its way in. It ends with its context.
+type observedBody struct {
+	ctx  context.Context
+	body io.Reader
+}
+
+func (r observedBody) Read(p []byte) (int, error) {
+	if err := r.ctx.Err(); err != nil {
+		return 0, err
+	}
+	defer flow.Progress(r.ctx)
+	return r.body.Read(p)
+}

@@ -1,0 +1,305 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/waybill-flow/waybill/flow"
+	"github.com/waybill-flow/waybill/flow/rules"
+	"github.com/waybill-flow/waybill/flow/store"
+)
+
+const (
+	// restartAfter is how long an attempt must have made no progress for a manual retry to restart it.
+	restartAfter = 5 * time.Minute
+	// cancelPatience is how long Cancel waits to learn what became of the attempts that it stopped.
+	cancelPatience = 3 * time.Second
+	// maxResults is the most steps that an Answer lists, of those changed and of those refused.
+	maxResults = 100
+)
+
+// ErrBadRequest is in the chain of an error that the caller can mend.
+var ErrBadRequest = errors.New("bad request")
+
+type badRequest struct{ error }
+
+func (badRequest) Is(target error) bool { return target == ErrBadRequest }
+
+// A Request selects steps, by the IDs of jobs and steps or by a filter, for an operator's action.
+type Request struct {
+	IDs    []string     `json:"ids,omitempty"`
+	Filter store.Filter `json:"filter,omitzero"`
+	DryRun bool         `json:"dry_run,omitempty"`
+	// Force lifts a deadline that has passed.
+	Force bool   `json:"force,omitempty"`
+	Note  string `json:"note,omitempty"`
+	By    string `json:"-"`
+}
+
+// An Answer says what an action did, or with DryRun would do.
+type Answer struct {
+	Changed int `json:"changed"`
+	Refused int `json:"refused"`
+	// Results lists the first hundred changed and the first hundred refused.
+	Results []Result `json:"results"`
+	// Notes say what holds the changed steps back.
+	Notes []string `json:"notes,omitempty"`
+}
+
+// A Result is what an action did to one step, or why it did nothing to a step or job.
+type Result struct {
+	ID        string         `json:"id"`
+	Job       string         `json:"job,omitempty"`
+	Connector flow.Address   `json:"connector,omitempty"`
+	Name      string         `json:"name,omitempty"`
+	State     flow.StepState `json:"state,omitempty"`
+	Refusal   string         `json:"refusal,omitempty"`
+	Note      string         `json:"note,omitempty"`
+}
+
+func (a *Answer) add(r Result) {
+	count := &a.Changed
+	if r.Refusal != "" {
+		count = &a.Refused
+	}
+	if *count++; *count <= maxResults {
+		a.Results = append(a.Results, r)
+	}
+}
+
+// An action is retry, cancel or replay.
+type action struct {
+	verb string
+	// states are those that a job's ID or a filter with no status selects.
+	states []flow.StepState
+	apply  func(rules.Machine, *flow.Step, rules.Order) (rules.Changes, error)
+}
+
+var (
+	retrying  = action{"retry", []flow.StepState{flow.Failed, flow.Retrying, flow.AwaitingAck, flow.Queued}, rules.Machine.RetryByHand}
+	canceling = action{"cancel", append([]flow.StepState{flow.Failed}, unfinished...), rules.Machine.Cancel}
+	replaying = action{"replay", nil, rules.Machine.Replay}
+)
+
+// Retry starts a new cycle for the selected steps, with the same bytes and operation IDs.
+func (e *Engine) Retry(ctx context.Context, r Request) (Answer, error) {
+	return e.order(ctx, retrying, r)
+}
+
+// Cancel ends the selected steps on purpose, and dismisses failures.
+func (e *Engine) Cancel(ctx context.Context, r Request) (Answer, error) {
+	return e.order(ctx, canceling, r)
+}
+
+// Replay sends finished steps again under new operation IDs. It takes only the IDs of steps.
+func (e *Engine) Replay(ctx context.Context, r Request) (Answer, error) {
+	if len(r.IDs) == 0 || slices.ContainsFunc(r.IDs, func(id string) bool { return store.JobOf(id) == id }) {
+		return Answer{}, badRequest{errors.New("replay takes the ID of a step; `waybill show JOB` lists them")}
+	}
+	return e.order(ctx, replaying, r)
+}
+
+// Can says which actions a step would take now.
+func (e *Engine) Can(s *flow.Step) (retry, cancel, replay bool) {
+	m, forced := e.machine(s.Address()), rules.Order{Force: true}
+	return m.CanRetry(s, forced) == nil, rules.CanCancel(s) == nil, m.CanReplay(s, forced) == nil
+}
+
+func (e *Engine) machine(connector flow.Address) rules.Machine {
+	if b := e.lane(connector).binding(); b != nil {
+		return b.Rule.At(e.now())
+	}
+	return new(rules.Rule).At(e.now())
+}
+
+// order is act for an operator, whose deed goes on record.
+func (e *Engine) order(ctx context.Context, a action, r Request) (Answer, error) {
+	object := strings.TrimSpace(strings.Join(r.IDs, " ") + " " + r.Filter.String())
+	switch {
+	case object == "":
+		return Answer{}, badRequest{fmt.Errorf("say what to %s: the IDs of jobs or steps, or a filter such as --status failed", a.verb)}
+	case len(r.IDs) > 0 && r.Filter.String() != "":
+		return Answer{}, badRequest{errors.New("give either IDs or filters, not both")}
+	}
+	if err := r.Filter.Check(); err != nil {
+		return Answer{}, badRequest{err}
+	}
+	answer, err := e.act(ctx, a, r)
+	if r.DryRun || answer.Changed == 0 {
+		return answer, err
+	}
+	detail := strings.TrimSuffix(flow.Plural(answer.Changed, "step")+": "+r.Note, ": ")
+	return answer, errors.Join(err, e.Record(context.WithoutCancel(ctx), store.Action{By: r.By, Verb: a.verb, Object: object, Detail: detail}))
+}
+
+// Record notes who did what, in the store and in the application log.
+func (e *Engine) Record(ctx context.Context, a store.Action) error {
+	a.Object, a.Detail = e.cleanText(a.Object), e.cleanText(a.Detail)
+	e.log.Info("operator action", "action", a.Verb, "by", a.By, "object", a.Object, "detail", a.Detail)
+	return e.store.Record(ctx, a)
+}
+
+func (e *Engine) act(ctx context.Context, a action, r Request) (Answer, error) {
+	run := &acting{engine: e, action: a, Request: r, answer: Answer{Results: []Result{}}, connectors: map[flow.Address]bool{}}
+	err := run.all(ctx)
+	if a.verb != canceling.verb {
+		for connector := range run.connectors {
+			if reason := e.heldBack(ctx, connector); reason != "" {
+				run.answer.Notes = append(run.answer.Notes, fmt.Sprintf("%s %s, so its steps wait; nothing is lost.", connector, reason))
+			}
+		}
+		slices.Sort(run.answer.Notes)
+		if run.answer.Changed > 0 && !e.Running() {
+			run.answer.Notes = append(run.answer.Notes, "Waybill is not running, so the steps go when it starts.")
+		}
+	}
+	return run.answer, err
+}
+
+// acting is one action under way.
+type acting struct {
+	engine *Engine
+	action
+	Request
+	answer     Answer
+	connectors map[flow.Address]bool
+}
+
+func (r *acting) all(ctx context.Context) error {
+	st := r.engine.store
+	if len(r.IDs) == 0 {
+		r.Filter.States = r.states
+		return r.each(ctx, st.Steps(ctx, r.Filter), false)
+	}
+	for _, id := range slices.Compact(slices.Sorted(slices.Values(r.IDs))) {
+		job, err := st.Summary(ctx, id)
+		before := r.answer.Changed + r.answer.Refused
+		switch {
+		case errors.Is(err, flow.ErrNotFound):
+			r.answer.add(Result{ID: id, Refusal: "there is no such job or step; retention may have removed it"})
+			continue
+		case err != nil:
+		case strings.EqualFold(job.ID, id):
+			err = r.each(ctx, st.Steps(ctx, store.Filter{Job: id, States: r.states}), false)
+		default:
+			err = r.each(ctx, func(yield func(flow.Step, error) bool) { yield(st.Step(ctx, id)) }, true)
+		}
+		if err != nil {
+			return err
+		}
+		if r.answer.Changed+r.answer.Refused == before {
+			r.answer.add(Result{ID: id, Job: job.ID, Name: job.Name, Refusal: r.nothingIn(job)})
+		}
+	}
+	return nil
+}
+
+func (r *acting) nothingIn(job flow.Job) string {
+	switch {
+	case r.verb == canceling.verb:
+		return "the job has no unfinished or failed step"
+	case job.Counts[flow.Sending] > 0:
+		return "nothing in the job has failed, and it is being sent now"
+	case job.Counts[flow.Canceled] > 0:
+		return "nothing in the job has failed; a canceled step is retried only by its own ID"
+	}
+	return "the job has succeeded; to send a step again under a new operation ID, use replay"
+}
+
+// each applies the action to steps. named says that the operator gave their own IDs.
+func (r *acting) each(ctx context.Context, steps iter.Seq2[flow.Step, error], named bool) error {
+	var results []Result
+	change := func(m rules.Machine, s *flow.Step) rules.Changes {
+		var changes rules.Changes
+		err := errors.New("a canceled step is retried only by its own ID")
+		if named || s.State != flow.Canceled || r.verb != retrying.verb {
+			changes, err = r.apply(m, s, rules.Order{By: r.By, Note: r.Note, Force: r.Force})
+		}
+		result := Result{ID: s.ID, Job: s.Job, Connector: s.Address(), Name: s.Name, State: s.State}
+		if err != nil {
+			result.Refusal = err.Error()
+		}
+		results = append(results, result)
+		return changes
+	}
+	if r.DryRun {
+		for step, err := range steps {
+			if err != nil {
+				return err
+			}
+			state := step.State
+			change(r.engine.machine(step.Address()), &step)
+			results[0].State = state
+			r.note(results[0])
+			results = results[:0]
+		}
+		return nil
+	}
+	for ids, err := range chunks(steps) {
+		results = results[:0]
+		if err == nil {
+			err = r.engine.store.Change(ctx, ids, change)
+		}
+		if err != nil {
+			return err
+		}
+		r.reachAttempts(ctx, results)
+		for _, result := range results {
+			r.note(result)
+		}
+	}
+	return nil
+}
+
+func (r *acting) note(result Result) {
+	if r.answer.add(result); result.Refusal == "" {
+		r.connectors[result.Connector] = true
+	}
+}
+
+// reachAttempts does what the action means for the steps that are being sent.
+func (r *acting) reachAttempts(ctx context.Context, results []Result) {
+	stopped := map[*Result]*attempt{}
+	for i := range results {
+		result := &results[i]
+		if result.State != flow.Sending || result.Refusal != "" {
+			continue
+		}
+		a := r.engine.lane(result.Connector).attempt(result.ID)
+		switch {
+		case r.verb == canceling.verb:
+			result.Note = "it is being sent: the attempt is being stopped, and if it succeeds all the same, success wins"
+			if a != nil {
+				a.stop(errStopping)
+				stopped[result] = a
+			}
+		case a != nil && a.idle() >= restartAfter:
+			a.stop(errStopping)
+			result.Note = "its attempt had made no progress for " + flow.FormatDuration(a.idle()) + ", and is restarted"
+		default:
+			result.Note = "it is being sent, so no second attempt starts; its cycle is reset"
+		}
+	}
+	patience, cancel := context.WithTimeout(ctx, cancelPatience)
+	defer cancel()
+	for result, a := range stopped {
+		select {
+		case <-patience.Done():
+			return
+		case <-a.stored:
+		}
+		if step, err := r.engine.store.Step(ctx, result.ID); err == nil {
+			result.State, result.Note = step.State, "its attempt was stopped"
+			if step.State == flow.Succeeded {
+				result.Note = "its attempt succeeded before it could be stopped, and success wins"
+			} else if step.Cycle.Unknown {
+				result.Note += ", and may have delivered"
+			}
+		}
+	}
+}

@@ -1,0 +1,147 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/waybill-flow/waybill/flow"
+	"github.com/waybill-flow/waybill/flow/store"
+)
+
+// A ConnectorStatus is one line of `waybill status`.
+type ConnectorStatus struct {
+	Connector flow.Address `json:"connector"`
+	// Type and Role are empty for a connector that is gone.
+	Type string    `json:"type,omitempty"`
+	Role flow.Role `json:"role,omitempty"`
+
+	Queued      int `json:"queued"`
+	Sending     int `json:"sending"`
+	Retrying    int `json:"retrying"`
+	AwaitingAck int `json:"awaiting_ack"`
+	Failed      int `json:"failed"`
+	Succeeded   int `json:"succeeded"`
+	Canceled    int `json:"canceled"`
+	// Received counts the stored jobs that arrived here.
+	Received int `json:"received"`
+
+	Enabled bool `json:"enabled"`
+	Paused  bool `json:"paused"`
+	// Parked says that the connector is not in the flow file.
+	Parked bool `json:"parked"`
+	// Down says that it cannot connect, log in or list, and Outage since when and why.
+	Down   bool    `json:"down"`
+	Outage *Outage `json:"outage,omitempty"`
+}
+
+// Status returns the connectors in the order of the flow file, and then those that are gone but have
+// unfinished or failed steps.
+func (e *Engine) Status(ctx context.Context) ([]ConnectorStatus, error) {
+	tallies, err := e.store.Tallies(ctx)
+	if err != nil {
+		return nil, err
+	}
+	listings, err := e.store.GetAll(ctx, statePoll)
+	if err != nil {
+		return nil, err
+	}
+	all := []ConnectorStatus{}
+	for _, b := range e.bindings() {
+		s := b.lane.status(tallies[b.Address])
+		s.Type, s.Role, s.Enabled = b.Type.Name, b.Type.Role, b.Enabled
+		var listing storedListing
+		if err := store.Decode(listings[b.Address], &listing); err != nil {
+			return nil, err
+		} else if f := listing.Step.Failure; f != nil {
+			s.Down, s.Outage = true, &Outage{Since: listing.Step.Received, Failure: *f}
+		}
+		all = append(all, s)
+		delete(tallies, b.Address)
+	}
+	for _, connector := range slices.Sorted(maps.Keys(tallies)) {
+		if steps := tallies[connector].Steps; steps.Unfinished()+steps[flow.Failed] > 0 {
+			s := e.lane(connector).status(tallies[connector])
+			s.Parked = true
+			all = append(all, s)
+		}
+	}
+	return all, nil
+}
+
+func (l *lane) status(t store.Tally) ConnectorStatus {
+	outage := l.down()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return ConnectorStatus{
+		Connector: l.address, Paused: l.paused, Down: outage != nil, Outage: outage, Received: int(t.Jobs),
+		Queued: t.Steps[flow.Queued], Sending: t.Steps[flow.Sending], Retrying: t.Steps[flow.Retrying],
+		AwaitingAck: t.Steps[flow.AwaitingAck], Failed: t.Steps[flow.Failed],
+		Succeeded: t.Steps[flow.Succeeded], Canceled: t.Steps[flow.Canceled],
+	}
+}
+
+// heldBack says why a connector's due steps do not start, or returns "".
+func (e *Engine) heldBack(ctx context.Context, connector flow.Address) string {
+	l := e.lane(connector)
+	if reason := l.holdReason(); reason != "" {
+		return reason
+	}
+	if b := l.binding(); b != nil && b.Quota.Count > 0 {
+		if used, frees, err := e.store.QuotaUsed(ctx, connector, b.Quota.Period); err == nil && used >= b.Quota.Count {
+			return "has used up its quota until " + frees.In(e.Config().Site.Timezone).Format(time.RFC3339)
+		}
+	}
+	return ""
+}
+
+// find returns a connector that an operator has named.
+func (e *Engine) find(connector flow.Address) (*binding, error) {
+	if l := e.knownLane(connector); l != nil {
+		if b := l.binding(); b != nil {
+			return b, nil
+		}
+	}
+	mend := "write it as flow/name, as `waybill status` does"
+	for _, node := range e.Config().Nodes {
+		if node.Address.Name() == string(connector) || node.Address.Name() == connector.Name() {
+			mend = fmt.Sprintf("did you mean %q?", node.Address)
+		}
+	}
+	return nil, fmt.Errorf("connector %q %w; %s", connector, flow.ErrNotFound, mend)
+}
+
+// Pause holds a connector until Resume, across restarts. Its steps wait and running attempts end as
+// they will; a source takes nothing.
+func (e *Engine) Pause(ctx context.Context, connector flow.Address, by string) error {
+	return e.setPaused(ctx, connector, true, store.Action{By: by, Verb: "pause", Object: string(connector)})
+}
+
+// Resume ends a pause.
+func (e *Engine) Resume(ctx context.Context, connector flow.Address, by string) error {
+	return e.setPaused(ctx, connector, false, store.Action{By: by, Verb: "resume", Object: string(connector)})
+}
+
+func (e *Engine) setPaused(ctx context.Context, connector flow.Address, paused bool, deed store.Action) error {
+	b, err := e.find(connector)
+	if err != nil {
+		return err
+	}
+	var mark []byte
+	if paused {
+		mark = []byte{1}
+	}
+	if err := e.store.Put(ctx, connector, statePaused, mark); err != nil {
+		return err
+	}
+	b.lane.mu.Lock()
+	b.lane.paused = paused
+	b.lane.mu.Unlock()
+	if !paused {
+		b.lane.wake()
+		b.wakeSource()
+	}
+	return e.Record(ctx, deed)
+}

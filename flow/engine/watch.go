@@ -1,0 +1,167 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"iter"
+	"time"
+
+	"github.com/waybill-flow/waybill/flow"
+	"github.com/waybill-flow/waybill/flow/rules"
+	"github.com/waybill-flow/waybill/flow/store"
+)
+
+// A lane's steps are stored in order of arrival, and both `deadline` and `warn_after` strike the
+// oldest first. So one task per lane reads from the front, and no step needs a timer of its own.
+const (
+	watchGap   = 250 * time.Millisecond
+	watchDepth = 10 * store.Chunk
+)
+
+var unfinished = []flow.StepState{flow.Queued, flow.Sending, flow.Retrying, flow.AwaitingAck}
+
+func (l *lane) planWatch(news store.LaneNews, now time.Time) {
+	var when time.Time
+	if !news.Oldest.IsZero() {
+		when = l.bound.Rule.Deadline.For(news.Oldest)
+		if l.bound.WarnAfter > 0 && !l.slow {
+			when = flow.Earliest(when, news.Oldest.Add(l.bound.WarnAfter))
+		}
+	}
+	if l.slow && news.Ended {
+		when = flow.Earliest(when, now.Add(time.Second))
+	}
+	if soonest := flow.Earliest(l.watched, now).Add(watchGap); !when.IsZero() && !l.watched.IsZero() && when.Before(soonest) {
+		when = soonest
+	}
+	l.watch.at(when)
+}
+
+func (l *lane) runWatch(ctx context.Context) time.Time {
+	l.mu.Lock()
+	b, now := l.bound, l.engine.now()
+	l.watched = now
+	l.mu.Unlock()
+	if b == nil {
+		return time.Time{}
+	}
+	expiry, err := l.expire(ctx, b, now)
+	if err != nil {
+		return l.engine.storeFailed(ctx, err)
+	}
+	warning, err := l.warn(ctx, b, now)
+	if err != nil {
+		return l.engine.storeFailed(ctx, err)
+	}
+	if next := flow.Earliest(expiry, warning); next.IsZero() || next.Sub(now) >= watchGap {
+		return next
+	}
+	return now.Add(watchGap)
+}
+
+func (l *lane) unfinished(ctx context.Context) iter.Seq2[flow.Step, error] {
+	return l.engine.store.Steps(ctx, store.Filter{Connector: string(l.address), States: unfinished})
+}
+
+// expire throws the waiting steps whose deadline has passed, and returns the next deadline.
+func (l *lane) expire(ctx context.Context, b *binding, now time.Time) (next time.Time, err error) {
+	if b.Rule.Deadline == (rules.Deadline{}) {
+		return next, nil
+	}
+	late := func(yield func(flow.Step, error) bool) {
+		for step, err := range l.unfinished(ctx) {
+			if deadline := b.Rule.Deadline.For(step.Received); err == nil && deadline.After(now) {
+				next = deadline
+				return
+			}
+			if (err != nil || step.State.Waiting() && !step.Cycle.Forced) && !yield(step, err) {
+				return
+			}
+		}
+	}
+	for ids, err := range chunks(late) {
+		if err == nil {
+			err = l.engine.store.Change(ctx, ids, rules.Machine.Expire)
+		}
+		if err != nil {
+			return next, err
+		}
+	}
+	return next, nil
+}
+
+// warn keeps the lane's warning open while a step is overdue, and otherwise returns when one will be.
+func (l *lane) warn(ctx context.Context, b *binding, now time.Time) (next time.Time, err error) {
+	var overdue *flow.Step
+	seen := 0
+	for step, err := range l.unfinished(ctx) {
+		if err != nil {
+			return next, err
+		}
+		if b.WarnAfter == 0 {
+			break
+		}
+		due := step.Cycle.Started.Add(b.WarnAfter)
+		if !due.After(now) {
+			overdue, next = &step, time.Time{}
+			break
+		}
+		// No later step was queued before this one's job arrived.
+		next = flow.Earliest(next, due)
+		if bound := step.Received.Add(b.WarnAfter); bound.After(now) {
+			next = flow.Earliest(next, bound)
+			break
+		}
+		if seen++; seen == watchDepth {
+			break
+		}
+	}
+	l.mu.Lock()
+	l.slow = overdue != nil
+	l.mu.Unlock()
+	if overdue == nil {
+		l.engine.trouble.of(l.address).Clear(flow.ConditionSlow)
+	} else {
+		l.engine.trouble.raise(l.slowNotice(overdue, b))
+	}
+	return next, nil
+}
+
+func (l *lane) slowNotice(s *flow.Step, b *binding) flow.Notice {
+	f := flow.Failure{
+		Class: flow.Temporary,
+		Cause: fmt.Sprintf("%s is still %s after %s", s.Name, s.State, flow.FormatDuration(b.WarnAfter)),
+		Hint:  fmt.Sprintf("It is kept, and goes on by itself. To see it, run: waybill show %s", s.Job),
+	}
+	if reason := l.holdReason(); reason != "" {
+		f.Cause += ", because the connector " + reason
+		f.Hint = "It is kept, and goes on once the connector is enabled and resumed: waybill resume " + string(l.address)
+	} else if s.Failure != nil {
+		f.Class, f.Cause = s.Failure.Class, f.Cause+": "+s.Failure.Cause
+	}
+	n := s.Notice(flow.NoticeRaised)
+	n.Kind, n.Failure = flow.ConditionSlow, f
+	return n
+}
+
+// chunks gathers the IDs of steps into lists that one operation takes.
+func chunks(steps iter.Seq2[flow.Step, error]) iter.Seq2[[]string, error] {
+	return func(yield func([]string, error) bool) {
+		var ids []string
+		for step, err := range steps {
+			if err != nil {
+				yield(nil, err)
+				return
+			}
+			if ids = append(ids, step.ID); len(ids) == store.Chunk {
+				if !yield(ids, nil) {
+					return
+				}
+				ids = nil
+			}
+		}
+		if len(ids) > 0 {
+			yield(ids, nil)
+		}
+	}
+}
