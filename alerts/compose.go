@@ -130,7 +130,7 @@ func (b *board) footer(i *incident, why reason) string {
 	var next string
 	switch {
 	case i.Form != formCondition:
-		next = fmt.Sprintf("More of the same will be told at most every %s.", flow.FormatDuration(b.GroupInterval))
+		next = fmt.Sprintf("Further trouble of this kind is summed up every %s.", flow.FormatDuration(b.GroupInterval))
 	case b.RemindEvery > 0:
 		next = fmt.Sprintf("A reminder follows every %s until it clears.", flow.FormatDuration(b.RemindEvery))
 	default:
@@ -150,8 +150,6 @@ func (b *board) silenceFact(s Silence) notify.Fact {
 	return notify.Fact{Label: "Silence", Text: text + "."}
 }
 
-var prepositions = map[string]string{"delivered": "to", "acknowledged": "by", "fetched": "by", "answered": "by", "processed": "by"}
-
 func (b *board) filesLetter(i *incident) notify.Letter {
 	n := i.News
 	earlier := i.Total - (n.Count - n.Again)
@@ -161,14 +159,18 @@ func (b *board) filesLetter(i *incident) notify.Letter {
 	}
 	l := notify.Letter{Subject: files + " not " + i.Verb}
 
-	failed, when := "could not be", "since"
-	if i.Class == flow.Unacknowledged {
-		failed = number(n.Count, "was", "were") + " sent but not"
-	}
+	when := "since"
 	if n.Count == 1 && len(n.Names) == 1 {
 		files, when = n.Names[0], "at"
 	}
-	l.Impact = fmt.Sprintf("%s %s %s %s %s %s %s.", files, failed, i.Verb, prepositions[i.Verb], i.Connector, when, b.clock(n.Since))
+	switch i.Verb {
+	case "delivered":
+		l.Impact = fmt.Sprintf("%s could not be delivered to %s %s %s.", files, i.Connector, when, b.clock(n.Since))
+	case "acknowledged":
+		l.Impact = fmt.Sprintf("%s went to %s, but no acknowledgment came.", files, i.Connector)
+	default:
+		l.Impact = fmt.Sprintf("%s could not be %s by %s %s %s.", files, i.Verb, i.Connector, when, b.clock(n.Since))
+	}
 	l.Standing = number(n.Count, "It is kept.", "They are kept.")
 	if i.Via == flow.ViaFetch {
 		l.Standing = number(n.Count, "It stays", "They stay") + " at the source."
@@ -201,7 +203,7 @@ func (b *board) filesLetter(i *incident) notify.Letter {
 		l.Add(n.namesFact("Files"))
 	}
 	if earlier > n.Again {
-		l.Add(notify.Fact{Label: "In all", Text: fmt.Sprintf("This began at %s. Still failed, with those of earlier mails: %s.", b.clock(i.Opened), flow.Plural(i.Failed, i.noun()))})
+		l.Add(notify.Fact{Label: "In all", Text: fmt.Sprintf("%s still failed, since %s.", flow.Plural(i.Failed, i.noun()), b.clock(i.Opened))})
 	}
 	return l
 }

@@ -3,6 +3,7 @@ package alerts
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/waybill-flow/waybill/flow"
@@ -27,7 +28,7 @@ var wordings = map[string]wording{
 	},
 	kindExpect: {
 		"expected files have not come", "Expected files have not come to @.",
-		"No file of ours has failed for this: it is the absence that you are being told of.",
+		"The time for them has run out. You will hear when they come.",
 		"expected files have come", "The expected files have come to @.", "waybill status",
 	},
 	flow.ConditionSlow: {
@@ -64,6 +65,21 @@ var wordings = map[string]wording{
 		"cannot keep its error folder", "@ cannot keep its error folder up to date.",
 		"Failed files are still kept in Waybill's store.",
 		"the error folder is in order again", "The error folder of @ is in order again.", "",
+	},
+	"cleanup": {
+		"cannot clear away taken files", "@ cannot delete or move files that it has taken.",
+		"They are safe in Waybill and will not be taken twice. It keeps trying.",
+		"taken files are cleared away again", "@ is clearing away taken files again.", "",
+	},
+	"subfolder": {
+		"cannot look into a subfolder", "@ cannot look into a subfolder.",
+		"The files in it stay there. Those in other folders are taken as usual.",
+		"all subfolders can be read again", "@ can look into all its subfolders again.", "",
+	},
+	"untaken": {
+		"some files cannot be taken", "@ sees files that it cannot take.",
+		"They stay at the source. Others are taken as usual.",
+		"no files are left untaken", "No files are left untaken at @.", "",
 	},
 }
 
@@ -107,7 +123,7 @@ func (b *board) conditionLetter(i *incident, why reason) notify.Letter {
 	if strings.HasSuffix(w.command, " ") {
 		w.command += fmt.Sprintf("--flow %s --connector %s", i.Connector.Flow(), i.Connector.Name())
 	}
-	l.Add(notify.Fact{Label: "Look", Command: w.command})
+	l.Add(notify.Fact{Label: "Check", Command: w.command})
 	l.Add(notify.Fact{Label: "Since", Text: since})
 	return l
 }
@@ -132,9 +148,10 @@ func (b *board) clearedLetter(i *incident) notify.Letter {
 
 // reportNouns name one report of each kind that connectors are known to make.
 var reportNouns = map[string]string{
-	"refused":   "refused inbound message",
-	"login":     "refused login",
-	"recipient": "refused recipient",
+	"refused":      "refused inbound message",
+	"login":        "refused login",
+	"recipient":    "refused recipient",
+	"error_folder": "unsent edit",
 }
 
 func reports(kind string, n int, more string) string {
@@ -150,6 +167,8 @@ func (b *board) reportsLetter(i *incident) notify.Letter {
 	l.Impact = fmt.Sprintf("%s has had %s since %s.", i.where(), l.Subject, b.clock(n.Since))
 	l.Add(i.causeFact())
 	l.Add(notify.Fact{Label: "Fix", Text: i.Hint})
-	l.Add(n.namesFact(number(n.Count, "Name", "Names")))
+	names := n.namesFact("Names")
+	names.Names = slices.Compact(slices.Sorted(slices.Values(names.Names)))
+	l.Add(names)
 	return l
 }

@@ -161,12 +161,12 @@ func TestSourceThatCannotPoll(t *testing.T) {
 
 func TestConditionEndsWithItsConnector(t *testing.T) {
 	r := newRig(t)
-	r.notify(condition(flow.NoticeRaised, bank, "cleanup", "cannot delete"), condition(flow.NoticeRaised, bank, flow.ConditionParked, "2 steps"))
+	r.notify(condition(flow.NoticeRaised, bank, "quota", "nearly used up"), condition(flow.NoticeRaised, bank, flow.ConditionParked, "2 steps"))
 	r.pass(time.Minute)
-	r.take("[WARNING] payments/bank: cleanup trouble", "[WARNING] payments/bank: files wait at a connector that is gone")
+	r.take("[WARNING] payments/bank: quota trouble", "[WARNING] payments/bank: files wait at a connector that is gone")
 	r.reload(func(c *config.Config) { c.Nodes = c.Nodes[:2] })
 	r.pass(time.Minute)
-	r.wantText(r.take("[RESOLVED] payments/bank: alert closed: cleanup trouble")[0].Text, "no longer in the flow file")
+	r.wantText(r.take("[RESOLVED] payments/bank: alert closed: quota trouble")[0].Text, "no longer in the flow file")
 }
 
 func TestReports(t *testing.T) {

@@ -1,6 +1,7 @@
 package notify
 
 import (
+	"cmp"
 	"fmt"
 	"net/url"
 	"strconv"
@@ -100,20 +101,20 @@ func Attempts(count, least, most int) string {
 // Fix tells what to do about failed steps: the hint or else the usual mend for their class, and
 // then the retry command.
 func Fix(class flow.Class, hint, retry string) Fact {
-	if hint == "" {
-		hint = usualMends[class]
+	text := join(" ", Prose(cmp.Or(hint, usualMends[class])), "Then run:")
+	if class == flow.Rejected && hint == "" {
+		text = "A retry sends the same bytes. If they are at fault, cancel, and send in a corrected file. If the refusal has been lifted, run:"
 	}
 	if class == flow.Expired {
 		retry += " --force"
 	}
-	return Fact{Label: "Fix", Text: join(" ", Prose(hint), "Then run:"), Command: retry}
+	return Fact{Label: "Fix", Text: text, Command: retry}
 }
 
 var usualMends = map[flow.Class]string{
 	flow.Unreachable:    "Check that the partner's server is up and can be reached from this machine.",
 	flow.Temporary:      "Check that the trouble has passed.",
 	flow.Denied:         "Mend the login or the permission, here or with the partner.",
-	flow.Rejected:       "A retry sends the same bytes. If they are at fault, send in a corrected file and cancel this one; if not, have the refusal lifted.",
 	flow.Unacknowledged: "Ask the partner what arrived, and why no acknowledgment came.",
 	flow.Expired:        "Make sure that a late delivery is still wanted.",
 }

@@ -33,8 +33,8 @@ func (a *Alerts) Check(site flow.Site) []flow.Problem {
 	switch {
 	case site.SMTP == nil && len(a.To)+len(a.Routes) > 0:
 		problems = append(problems, flow.Problem{Text: "alerts by mail need a mail server; add smtp: with host and from at the top of the flow file"})
-	case len(a.To) == 0 && a.Webhook == nil && !a.SystemLog.On():
-		problems = append(problems, flow.Problem{Warning: true, Text: "some alerts will reach nobody; add to, webhook or system_log"})
+	case len(a.To) == 0 && !a.SystemLog.On() && (a.Webhook == nil || !a.Webhook.Matches("", "")):
+		problems = append(problems, flow.Problem{Warning: true, Text: "some alerts will reach nobody; add to, system_log or a webhook without a filter"})
 	}
 	return problems
 }
@@ -87,7 +87,7 @@ func (c *Config) CheckAlerts() []flow.Problem {
 	}
 	var problems []flow.Problem
 	check := func(key string, f AlertFilter) {
-		if !slices.ContainsFunc(c.Nodes, func(n *Node) bool { return f.Matches(n.Address, f.Severity) }) {
+		if len(f.Flow)+len(f.Connector) > 0 && !slices.ContainsFunc(c.Nodes, func(n *Node) bool { return f.Matches(n.Address, f.Severity) }) {
 			problems = append(problems, flow.Problem{Key: key, Warning: true, Text: "no connector matches this flow and connector; check the spelling"})
 		}
 	}
@@ -96,6 +96,11 @@ func (c *Config) CheckAlerts() []flow.Problem {
 	}
 	if hook := c.Alerts.Webhook; hook != nil {
 		check("webhook", hook.AlertFilter)
+	}
+	for _, n := range c.Nodes {
+		if n.Expect != nil && !n.Rule.Alerts {
+			problems = append(problems, flow.Problem{Warning: true, Text: fmt.Sprintf("expect on %s does nothing while it has alerts: false; remove one of them", n.Address)})
+		}
 	}
 	return problems
 }
