@@ -2,10 +2,23 @@
 package connectors
 
 import (
+	"github.com/waybill-flow/waybill/connectors/exec"
+	"github.com/waybill-flow/waybill/connectors/folder"
+	"github.com/waybill-flow/waybill/connectors/sftp"
+	"github.com/waybill-flow/waybill/connectors/split"
 	"github.com/waybill-flow/waybill/flow"
+	"github.com/waybill-flow/waybill/notify"
 )
 
 // All returns every connector type.
 func All() []flow.Type {
-	return []flow.Type{}
+	return []flow.Type{
+		folder.Receive,
+		folder.Send,
+		sftp.Receive,
+		sftp.Send,
+		notify.Connector,
+		split.Connector,
+		exec.Connector,
+	}
 }
