@@ -35,6 +35,9 @@ type process struct {
 }
 
 func start(ctx context.Context, cmd *exec.Cmd, input io.Reader, log io.Writer, succeeded func(*os.ProcessState) bool) (*process, error) {
+	if ctx.Err() != nil {
+		return nil, ctx.Err()
+	}
 	p := &process{exited: make(chan struct{}), logged: make(chan struct{})}
 	if err := p.launch(cmd); err != nil {
 		p.closePipes()

@@ -53,8 +53,10 @@ func (r *cellReader) meaning(c cell, raw string) (value, problem string) {
 		return r.moment(number, format)
 	}
 	if strings.ContainsAny(raw, ".eE") {
-		// A spreadsheet keeps 15 digits; the rest is the noise of binary fractions.
-		number, _ = strconv.ParseFloat(strconv.FormatFloat(number, 'e', 14, 64), 64)
+		if number != math.Trunc(number) {
+			// A spreadsheet keeps 15 digits; the rest is the noise of binary fractions.
+			number, _ = strconv.ParseFloat(strconv.FormatFloat(number, 'e', 14, 64), 64)
+		}
 		raw = strconv.FormatFloat(number, 'f', -1, 64)
 	}
 	if number >= 0 && !strings.Contains(raw, ".") {

@@ -26,14 +26,19 @@ func readJSON(_ context.Context, s *settings, file io.Reader, yield func(item) e
 	if end := bytes.IndexAny(start, "\r\n"); end >= 0 {
 		first, rest = bytes.TrimRight(start[:end], jsonSpace), bytes.TrimLeft(start[end:], jsonSpace)
 	}
+	opens := func(text []byte, prefix string) bool { return bytes.HasPrefix(text, []byte(prefix)) }
+	broken := !json.Valid(first)
 	values := jsonScanner{settings: s, text: text, line: 1}
 	switch {
 	case s.Array != "":
 		return values.finish(values.readField(strings.Split(s.Array, "."), yield))
-	case bytes.HasPrefix(first, []byte("[")) && (len(rest) == 0 || !json.Valid(first)):
+	case opens(first, "[") && (len(rest) == 0 || broken):
 		return values.finish(values.readArray(yield))
-	case string(first) == "{", !json.Valid(first) && bytes.HasPrefix(first, []byte("{")) && bytes.HasPrefix(rest, []byte(`"`)):
+	case string(first) == "{", broken && opens(first, "{") && opens(rest, `"`):
 		return values.readSequence(yield)
+	case broken && (opens(rest, "[") || opens(rest, "{\n") || opens(rest, "{\r")):
+		// Read line by line, the document below would yield fragments that are valid by chance.
+		return values.damaged(fmt.Sprintf("%.40q stands before the first bracket", first))
 	}
 	return eachLine(text, s, parseJSON, yield)
 }

@@ -18,14 +18,15 @@ type settings struct {
 	Name          flow.Template   `yaml:"name" doc:"The name of each item, as a template in which .Stem is the file's and .Item the item. Defaults to the stem and the row number, as in orders-0000002.json."`
 	AllowEmpty    bool            `yaml:"allow_empty" doc:"Lets a file without items succeed. By default it is rejected."`
 
-	Encoding  string   `yaml:"encoding" doc:"The character set of a text file that has no byte-order mark, such as windows-1252 or utf-16le. Defaults to UTF-8."`
-	Delimiter string   `yaml:"delimiter" doc:"csv: the character between fields, or the word tab. By default it is a comma, semicolon, tab or bar, whichever the first rows agree on."`
-	Multiline string   `yaml:"multiline" default:"auto" enum:"auto,always,never" doc:"csv: whether a quoted value may span lines. auto allows it unless each of the lines looks like a whole row."`
-	HeaderRow int      `yaml:"header_row" min:"0" max:"1000" doc:"csv, xlsx: the row that names the columns; rows above it are left out. Defaults to the first row that is not empty."`
-	Columns   []string `yaml:"columns" doc:"csv, xlsx: the column names, for a table that has no header. With header_row, they replace the names in that row."`
-	Trim      bool     `yaml:"trim" doc:"csv, xlsx, lines: removes white space around each value. Column names and keys are always trimmed."`
-	Sheet     string   `yaml:"sheet" doc:"xlsx: the name of the sheet. Needed if more than one visible sheet holds data."`
-	Array     string   `yaml:"array" doc:"json: the field that holds the array, if the file is an object. Dots lead into nested objects, as in data.orders."`
+	Encoding   string   `yaml:"encoding" doc:"The character set of a text file that has no byte-order mark, such as windows-1252 or utf-16le. Defaults to UTF-8."`
+	Delimiter  string   `yaml:"delimiter" doc:"csv: the character between fields, or the word tab. By default it is a comma, semicolon, tab or bar, whichever the first rows agree on."`
+	Multiline  string   `yaml:"multiline" default:"auto" enum:"auto,always,never" doc:"csv: whether a quoted value may span lines. auto allows it unless each of the lines looks like a whole row."`
+	HeaderRow  int      `yaml:"header_row" min:"0" max:"1000" doc:"csv, xlsx: the row that names the columns; rows above it are left out. Defaults to the first row that is not empty."`
+	FooterRows int      `yaml:"footer_rows" min:"0" max:"20" doc:"csv, xlsx: how many rows at the end are no items, such as a total. Empty rows do not count."`
+	Columns    []string `yaml:"columns" doc:"csv, xlsx: the column names, for a table that has no header. With header_row, they replace the names in that row."`
+	Trim       bool     `yaml:"trim" doc:"csv, xlsx, lines: removes white space around each value. Column names and keys are always trimmed."`
+	Sheet      string   `yaml:"sheet" doc:"xlsx: the name of the sheet. Needed if more than one visible sheet holds data."`
+	Array      string   `yaml:"array" doc:"json: the field that holds the array, if the file is an object. Dots lead into nested objects, as in data.orders."`
 
 	MaxItemSize flow.Size `yaml:"max_item_size" default:"4MiB" min:"1KiB" max:"1GiB" doc:"The largest item. A larger one fails alone."`
 	MaxItems    int       `yaml:"max_items" default:"10000000" min:"1" max:"2000000000" doc:"The most items in one file. A file with more is rejected."`
@@ -48,6 +49,7 @@ func (s *settings) Check(flow.Site) []flow.Problem {
 	onlyFor("delimiter", s.Delimiter != "", "csv")
 	onlyFor("multiline", s.Multiline != "auto", "csv")
 	onlyFor("header_row", s.HeaderRow != 0, "csv", "xlsx")
+	onlyFor("footer_rows", s.FooterRows != 0, "csv", "xlsx")
 	onlyFor("columns", len(s.Columns) > 0, "csv", "xlsx")
 	onlyFor("trim", s.Trim, "lines", "csv", "xlsx")
 	onlyFor("sheet", s.Sheet != "", "xlsx")

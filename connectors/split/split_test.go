@@ -117,6 +117,8 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		"trailing columns": {"", "id,name,,\n007,Zoë,,\n8,\"a,b\",,\n"},
 		"trailing comma":   {"", "id,name\n007,Zoë,\n8,\"a,b\",\n"},
 		"padded header":    {"", " id\u00a0, name \n007,Zoë\n8, \"a,b\"\n"},
+		"typed by hand":    {"", "id, name\n007, Zoë\n8, \"a,b\"\n"},
+		"total":            {"footer_rows: 1", clean + "\nTotal: 2\n\n"},
 		"padded values":    {"trim: true", "id,name\n007 , Zoë\n8,\"a,b\"\n"},
 		"repeated header":  {"", clean + "id,name\n"},
 		"renamed columns":  {"header_row: 1, columns: [id, name]", "x,x\n007,Zoë\n8,\"a,b\"\n"},
@@ -145,6 +147,7 @@ func TestItems(t *testing.T) {
 
 		{"field count", "format: csv", "a,b\n1\n1,2,3\n1,2,\n1,2\n", []string{
 			"! row 2: it has 1 field, but the table has 2 columns", "! row 3: it has 3 fields…", "! row 4: it has 3 fields…", `5 {"a":"1","b":"2"}`}},
+		{"shifted values", "format: csv", "name,note\nSmith, John,", []string{"! row 2: it has 3 fields…"}},
 		{"open quote", "format: csv", "a,b\n1,\"x\n2,y\n3,\"z\"\n", []string{
 			"! row 2: the quote that opens field 2 is never closed", `3 {"a":"2","b":"y"}`, `4 {"a":"3","b":"z"}`}},
 		{"open to the end", "format: csv", "a,b\n\"1,x\n2,y", []string{"! row 2: …never closed", `3 {"a":"2","b":"y"}`}},
@@ -172,6 +175,7 @@ func TestItems(t *testing.T) {
 		{"bad element", "format: json", "[{},\n{a:1},\n{}]", []string{"1 {}", "! item 2 (line 2): it is not valid JSON…", "3 {}"}},
 		{"long element", "format: json, max_item_size: 1KiB", `["` + long + `",1]`, []string{"! item 1 (line 1): it is larger…", "2 1"}},
 		{"cut array", "format: json", `[{"a":1},{"a"`, []string{"refused: …after item 1: the file ends early…"}},
+		{"before the array", "format: json", "// export\n[\n1,\n2\n]", []string{`refused: …"// export" stands before…`}},
 		{"after the array", "format: json", `[1] [2]`, []string{"refused: …more after…"}},
 		{"JSON lines", "format: json", "{\"a\":\n\n{\"a\": 1}\r\n", []string{"! line 1: it is not valid JSON…", `3 {"a":1}`}},
 		{"lines of arrays", "format: json", "[1]\n[2]", []string{"1 [1]", "2 [2]"}},

@@ -43,8 +43,10 @@ type table struct {
 	header []string
 	// usualWidth is how many cells most rows have, with any empty ones at their end.
 	usualWidth int
-	json       bytes.Buffer
-	encoder    *json.Encoder
+	// spaced says that a space follows each delimiter of the header, and so belongs to the delimiter.
+	spaced  bool
+	json    bytes.Buffer
+	encoder *json.Encoder
 }
 
 // readTable yields the rows below the header. next returns io.EOF after the last row.
@@ -66,16 +68,20 @@ func readTable(ctx context.Context, s *settings, next func() (row, error), yield
 			}
 		}
 		if t != nil {
-			for _, r := range sample {
+			ready := max(len(sample)-s.FooterRows, 0)
+			for _, r := range sample[:ready] {
 				if slices.Equal(r.cells, t.header) && r.fault == nil {
 					flow.Note(ctx, "row %d repeats the header and is left out", r.number)
 				} else if err := yield(t.item(r)); err != nil {
 					return err
 				}
 			}
-			sample = sample[:0]
+			sample = slices.Delete(sample, 0, ready)
 		}
 		if ended {
+			for _, r := range sample {
+				flow.Note(ctx, "row %d is a footer and is left out", r.number)
+			}
 			return nil
 		}
 	}
@@ -102,7 +108,7 @@ func newTable(s *settings, rows []row) (*table, []row, error) {
 	for _, r := range rows {
 		widths = append(widths, len(r.cells))
 	}
-	if width, votes := commonest(widths); votes*2 > len(rows) {
+	if width, votes := commonest(widths); votes > 1 && votes*2 > len(rows) {
 		t.usualWidth = width
 	}
 	for _, name := range t.names {
@@ -122,6 +128,7 @@ func (t *table) readHeader(header row, below []row) error {
 		return reject("cannot read the header in row %d: %w", header.number, header.fault).
 			WithHint("If that row is not the header, set header_row, then retry.")
 	}
+	t.spaced = header.counted && !slices.ContainsFunc(header.cells[1:], func(cell string) bool { return !strings.HasPrefix(cell, " ") })
 	if t.header = header.cells; len(t.Columns) > 0 {
 		return nil
 	}
@@ -191,6 +198,9 @@ func (t *table) item(r row) item {
 	t.json.Reset()
 	separator := byte('{')
 	for i, name := range t.names {
+		if t.spaced && i > 0 {
+			cells[i] = strings.TrimPrefix(cells[i], " ")
+		}
 		if name != "" {
 			t.json.WriteByte(separator)
 			t.json.Write(t.labels[i])

@@ -92,6 +92,7 @@ func TestWorkbooks(t *testing.T) {
 	})
 	first, second := `2 {"a":"11","b":""}`, `3 {"a":"22","b":""}`
 	expect(t, outcome(t, "format: xlsx", file), first, second)
+	expect(t, outcome(t, "format: xlsx", edit(t, file, "<v>11<", "<v>4.111111111111111E15<")), `2 {"a":"4111111111111111","b":""}`, second)
 	expect(t, outcome(t, "format: xlsx", two), `refused: several sheets hold data: ["Sheet1" "Other"]. Set sheet…`)
 	expect(t, outcome(t, "format: xlsx, sheet: other", two), `2 {"c":"3"}`)
 	expect(t, outcome(t, "format: xlsx, sheet: x", two), `refused: the workbook has no sheet "x"…`)

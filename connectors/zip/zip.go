@@ -1,0 +1,69 @@
+// Package zip packs messages into zip archives, and unpacks archives into items.
+package zip
+
+import (
+	"archive/zip"
+	"context"
+	"io"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/waybill-flow/waybill/connectors/internal/derive"
+	"github.com/waybill-flow/waybill/flow"
+)
+
+// Zip is the type `zip`.
+var Zip = flow.Define("zip", `Packs each message into a zip archive of its own.
+The entry is dated when the job arrived, so a repeated attempt makes the same bytes.`,
+	func(s *zipSettings, _ flow.Env) *packer { return &packer{s} })
+
+type zipSettings struct {
+	Name     flow.Template `yaml:"name" doc:"The archive's name, as a template. Defaults to the message's name followed by .zip."`
+	Entry    flow.Template `yaml:"entry" doc:"The name inside the archive, as a template. Defaults to the message's name without its folders."`
+	Compress bool          `yaml:"compress" default:"true" doc:"Whether the entry is deflated, or only stored."`
+}
+
+func (*zipSettings) Traits() flow.Traits { return flow.Traits{Workers: 4, Repeat: flow.RepeatSafe} }
+
+type packer struct{ *zipSettings }
+
+func (p *packer) Process(_ context.Context, m flow.Message, emit flow.Emit) error {
+	name, err := derive.Name(p.Name, m, m.Name+".zip")
+	if err != nil {
+		return err
+	}
+	entry, err := derive.Name(p.Entry, m, path.Base(m.Name))
+	if err != nil {
+		return err
+	}
+	header := zip.FileHeader{Modified: m.Received, Method: zip.Store}
+	var ok bool
+	if header.Name, ok = localName(entry); !ok || !utf8.ValidString(entry) {
+		return flow.Fail(flow.Rejected, "%q cannot be the name of an entry: it must be UTF-8 and stay in its folder", entry).
+			WithHint("Set entry to another name, then retry.")
+	}
+	if p.Compress {
+		header.Method = zip.Deflate
+	}
+	header.SetMode(0o644)
+	file := flow.File{Name: name, Header: derive.Header(m, "application/zip")}
+	return derive.Stream(m, file, emit, func(w io.Writer) (io.WriteCloser, error) {
+		archive := zip.NewWriter(w)
+		content, err := archive.CreateHeader(&header)
+		return derive.Layers{Writer: content, Closers: []io.Closer{archive}}, err
+	})
+}
+
+var rooted = regexp.MustCompile(`^(/|[A-Za-z]:)`)
+
+// localName returns an entry's name with forward slashes, and whether it stays in its folder on
+// every system.
+func localName(name string) (string, bool) {
+	name = strings.ReplaceAll(name, `\`, "/")
+	clean := path.Clean(name)
+	escapes := rooted.MatchString(clean) || slices.Contains(strings.Split(name, "/"), "..")
+	return clean, !escapes && clean != "." && !strings.Contains(name, "\x00")
+}
