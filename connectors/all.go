@@ -2,10 +2,13 @@
 package connectors
 
 import (
+	"github.com/waybill-flow/waybill/connectors/branch"
 	"github.com/waybill-flow/waybill/connectors/exec"
 	"github.com/waybill-flow/waybill/connectors/folder"
+	"github.com/waybill-flow/waybill/connectors/pgp"
 	"github.com/waybill-flow/waybill/connectors/sftp"
 	"github.com/waybill-flow/waybill/connectors/split"
+	"github.com/waybill-flow/waybill/connectors/zip"
 	"github.com/waybill-flow/waybill/flow"
 	"github.com/waybill-flow/waybill/notify"
 )
@@ -19,6 +22,11 @@ func All() []flow.Type {
 		sftp.Send,
 		notify.Connector,
 		split.Connector,
+		branch.Connector,
 		exec.Connector,
+		zip.Zip,
+		zip.Unzip,
+		pgp.Encrypt,
+		pgp.Decrypt,
 	}
 }
