@@ -81,9 +81,9 @@ func (p Parameters) joinExtended() {
 	}
 }
 
-// toUTF8 leaves text in an unknown charset as it is.
+// toUTF8 keeps the bytes of text that claims to be UTF-8, or is in an unknown charset.
 func toUTF8(charset, text string) string {
-	if encoding, err := htmlindex.Get(charset); err == nil {
+	if encoding, err := htmlindex.Get(charset); err == nil && !strings.EqualFold(charset, "utf-8") {
 		if decoded, err := encoding.NewDecoder().String(text); err == nil {
 			return decoded
 		}

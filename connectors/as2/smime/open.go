@@ -53,8 +53,8 @@ func (o Opener) Open(e entity.Entity) (mdn.MIC, error) {
 	switch {
 	case m.keepErr != nil:
 		return mdn.MIC{}, m.keepErr
-	case errors.Is(err, errTooLarge):
-		return mdn.MIC{}, Refuse(mdn.UnexpectedError, fmt.Errorf("%w of %d bytes", errTooLarge, o.MaxSize))
+	case errors.Is(err, ErrTooLarge):
+		return mdn.MIC{}, Refuse(mdn.UnexpectedError, fmt.Errorf("%w of %d bytes", ErrTooLarge, o.MaxSize))
 	case err != nil:
 		return mdn.MIC{}, asRefusal(mdn.UnexpectedError, err)
 	}
@@ -174,7 +174,7 @@ func (m *opening) verify(e entity.Entity, around layers) error {
 	signature, err := readSigned(e, func(part io.Reader) error {
 		part = io.TeeReader(part, d)
 		innerErr = m.inner(part, around)
-		if r, ok := errors.AsType[*Refusal](innerErr); m.keepErr != nil || errors.Is(innerErr, errTooLarge) ||
+		if r, ok := errors.AsType[*Refusal](innerErr); m.keepErr != nil || errors.Is(innerErr, ErrTooLarge) ||
 			ok && r.Disposition == mdn.InsufficientSecurity {
 			return innerErr
 		}

@@ -38,15 +38,20 @@ type Part struct {
 // fieldOrder fixes the bytes that are signed.
 var fieldOrder = []string{"Content-Type", "Content-Transfer-Encoding", "Content-Disposition"}
 
-// File returns a payload as a part. A type that a receiver would take apart, or a malformed one,
-// becomes application/octet-stream.
-func File(name, contentType string, body Body) Part {
+// PayloadType returns contentType, or application/octet-stream if that is malformed or a receiver
+// would take the payload apart.
+func PayloadType(contentType string) string {
 	mediaType, _, err := mime.ParseMediaType(contentType)
 	if err != nil || strings.ContainsAny(contentType, "\r\n") || strings.HasPrefix(mediaType, "multipart/") || isCMS(mediaType) {
-		contentType = typeBytes
+		return typeBytes
 	}
+	return contentType
+}
+
+// File returns a payload as a part.
+func File(name, contentType string, body Body) Part {
 	return Part{http.Header{
-		"Content-Type":              {contentType},
+		"Content-Type":              {PayloadType(contentType)},
 		"Content-Transfer-Encoding": {"binary"},
 		"Content-Disposition":       {mime.FormatMediaType("attachment", map[string]string{"filename": name})},
 	}, body}

@@ -35,7 +35,7 @@ func asRefusal(d mdn.Disposition, err error) *Refusal {
 func conceal(err error) *Refusal {
 	r := asRefusal(mdn.DecryptionFailed, err)
 	switch {
-	case errors.Is(err, errTooLarge), r.Disposition == mdn.InsufficientSecurity, r.Disposition == mdn.IntegrityCheckFailed:
+	case errors.Is(err, ErrTooLarge), r.Disposition == mdn.InsufficientSecurity, r.Disposition == mdn.IntegrityCheckFailed:
 		return r
 	case r.Disposition == mdn.AuthenticationFailed:
 		return &Refusal{r.Disposition, r.Cause, "the signature does not fit the certificate that we hold for you"}

@@ -235,7 +235,7 @@ func TestRefusals(t *testing.T) {
 func TestInflationOutsideThePayloadIsBounded(t *testing.T) {
 	bomb := Part{http.Header{"Content-Type": {typeRelated + "; boundary=b"}}, join(Bytes([]byte("--b\r\n\r\nx\r\n--b--\r\n")), Bytes(make([]byte, 2<<20)))}
 	r := refusal(t, Opener{MaxSize: 10}, must(packer(false, false, BeforeSigning).Pack(bomb)).Part)
-	if !errors.Is(r, errTooLarge) {
+	if !errors.Is(r, ErrTooLarge) {
 		t.Errorf("got %v", r)
 	}
 }

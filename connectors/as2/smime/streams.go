@@ -85,7 +85,8 @@ func (s *spool) Close() error {
 	return err
 }
 
-var errTooLarge = errors.New("the content is larger than the limit")
+// ErrTooLarge is the cause of a refusal for size.
+var ErrTooLarge = errors.New("the content is larger than the limit")
 
 // A meter takes what it reads from an allowance, and remembers its reader's error.
 type meter struct {
@@ -97,7 +98,7 @@ type meter struct {
 func (m *meter) Read(p []byte) (int, error) {
 	n, err := m.r.Read(p)
 	if *m.left -= int64(n); *m.left < 0 {
-		n, err = 0, errTooLarge
+		n, err = 0, ErrTooLarge
 	}
 	if err != nil && err != io.EOF { //nolint:errorlint // only io.EOF itself is a clean end
 		m.err = err

@@ -1,0 +1,190 @@
+package as2
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"time"
+
+	"github.com/waybill-flow/waybill/connectors/as2/cms"
+	"github.com/waybill-flow/waybill/connectors/as2/mdn"
+	"github.com/waybill-flow/waybill/connectors/as2/smime"
+	"github.com/waybill-flow/waybill/flow"
+)
+
+// The kinds of trouble that AS2 reports.
+const (
+	troubleRefused = "as2-refused"
+	troubleMDN     = "as2-mdn"
+)
+
+// maxMessageID is the longest line of RFC 5322.
+const maxMessageID = 998
+
+// A door is the handler of every AS2 route. It takes MDNs for any sender, since partners post them
+// to whichever of our addresses they know.
+type door struct {
+	env     flow.Env
+	desk    *desk
+	keyring *keyring
+	pss     bool
+	// maxSize and patience bound a request's body and each wait for more of it.
+	maxSize  int64
+	patience time.Duration
+	// receive takes a message. If it is nil, the sender is unknown.
+	receive func(*request)
+}
+
+// A request is an AS2 POST and its answer.
+type request struct {
+	*http.Request
+	w         http.ResponseWriter
+	names     smime.Names
+	messageID string
+	asked     mdn.Request
+	// body reads from wire, which knows whether the transfer itself has failed.
+	body io.Reader
+	wire *wire
+}
+
+func (d door) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	limit := smime.EncodedSize(d.maxSize)
+	q := &request{
+		Request: r, w: w, names: smime.ReadNames(r.Header), messageID: r.Header.Get("Message-ID"), asked: mdn.ParseRequest(r.Header),
+		wire: &wire{body: http.MaxBytesReader(w, r.Body, limit), control: http.NewResponseController(w), patience: d.patience},
+	}
+	q.wire.extend() // net/http reads the rest of a body that is refused unread
+	if r.Method != http.MethodPost {
+		w.Header().Set("Allow", http.MethodPost)
+		flow.Refuse(w, http.StatusMethodNotAllowed, "this address takes AS2 messages and MDNs by POST")
+		return
+	}
+	if r.ContentLength > limit {
+		q.wire.err = &http.MaxBytesError{Limit: limit}
+	}
+	var isMDN bool
+	switch isMDN, q.body = smime.IsReceipt(r.Header, q.wire); {
+	case isMDN:
+		d.takeMDN(q)
+	case q.names.From == "" || q.names.To == "":
+		flow.Refuse(w, http.StatusBadRequest, "this is no AS2 message: AS2-From or AS2-To is missing")
+	case smime.BareID(q.messageID) == "" || len(q.messageID) > maxMessageID:
+		const cause = "the Message-ID is missing or too long"
+		d.report(q, flow.Fail(flow.Rejected, cause).WithHint("Ask the partner to send a unique Message-ID with each message."))
+		flow.Refuse(w, http.StatusBadRequest, cause)
+	case d.receive != nil:
+		d.receive(q)
+	default:
+		d.refuseStranger(q)
+	}
+}
+
+func (d door) report(q *request, f *flow.Failure) {
+	f.Cause = fmt.Sprintf("refused a message from %q to %q: %s", line(q.names.From), line(q.names.To), line(f.Cause))
+	d.env.Trouble.Report(troubleRefused, line(q.messageID), f)
+}
+
+// finishBody reads the rest of the request, since senders read no answer before they have sent all.
+// If the transfer has failed, it answers and returns false.
+func (d door) finishBody(q *request) bool {
+	_, err := io.Copy(io.Discard, q.wire)
+	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
+		cause := fmt.Sprintf("the message is larger than %s", flow.Size(d.maxSize))
+		d.report(q, flow.Fail(flow.Rejected, "%s", cause).WithHint("Raise max_size if such files are expected."))
+		flow.Refuse(q.w, http.StatusRequestEntityTooLarge, cause)
+	} else if err != nil {
+		d.env.Log.Warn("an AS2 transfer broke off", "from", line(q.names.From), "message_id", line(q.messageID), "error", err)
+		flow.Refuse(q.w, http.StatusRequestTimeout, "the message did not arrive whole; send it again")
+	}
+	return err == nil
+}
+
+// unavailable answers for a fault of our own. An error MDN would blame the message.
+func (d door) unavailable(q *request, err error) {
+	d.env.Log.Error("cannot take an AS2 request just now", "from", line(q.names.From), "message_id", line(q.messageID), "error", err)
+	_, _ = io.Copy(io.Discard, q.wire)
+	q.w.Header().Set("Retry-After", "30")
+	flow.Refuse(q.w, http.StatusServiceUnavailable, "not accepting messages just now; send it again later")
+}
+
+// refuseStranger signs as the one whom the message was meant for, if that is one of us.
+func (d door) refuseStranger(q *request) {
+	if !d.finishBody(q) {
+		return
+	}
+	if r, ok := d.desk.receivers.newest(func(r *receiver) bool { return r.Local.ID == q.names.To }); ok {
+		d.keyring = r.keyring
+	}
+	refusal := smime.Refuse(mdn.UnknownPartner, fmt.Errorf("no partner with these AS2 names is set up at %.200q", q.URL.Path))
+	if answer, ok := d.refuse(q, refusal); ok {
+		answer.Respond(q.w, q.names)
+	}
+}
+
+// refuse reports a refusal and returns its MDN. If there is none to send, it answers and returns false.
+func (d door) refuse(q *request, refusal *smime.Refusal) (smime.Answer, bool) {
+	d.report(q, flow.Fail(flow.Denied, "%w", refusal).WithHint("%s", receiverHint(refusal)))
+	if !q.asked.Wanted {
+		flow.Refuse(q.w, http.StatusBadRequest, fmt.Sprintf("%s (%s)", refusal.Disposition, refusal.Text))
+		return smime.Answer{}, false
+	}
+	answer, err := d.answer(q, mdn.Report{Disposition: refusal.Disposition, Text: "The message was refused: " + refusal.Text + "."})
+	if err != nil {
+		d.unavailable(q, err)
+	}
+	return answer, err == nil
+}
+
+func (d door) answer(q *request, report mdn.Report) (smime.Answer, error) {
+	keys, err := d.keyring.current()
+	if err != nil {
+		return smime.Answer{}, err
+	}
+	report.MessageID, report.Recipient = q.messageID, smime.Quote(q.names.To)
+	return smime.NewAnswer(report, q.asked, cms.Signer{Identity: keys.signer, PSS: d.pss}, d.env.Now())
+}
+
+func receiverHint(refusal *smime.Refusal) string {
+	if f, ok := errors.AsType[*flow.Failure](refusal); ok {
+		return f.Hint
+	}
+	if errors.Is(refusal, smime.ErrTooLarge) {
+		return "Raise max_size if such files are expected."
+	}
+	switch refusal.Disposition {
+	case mdn.UnknownPartner:
+		return "If this is a partner, compare the names with partner.id and local.id of its as2.receive. Case matters."
+	case mdn.AuthenticationFailed:
+		return "If the partner has a new certificate, confirm its fingerprint and add it to partner.certificate."
+	case mdn.DecryptionFailed:
+		return "Check that the partner encrypts for our current certificate, with AES-CBC or 3DES."
+	case mdn.InsufficientSecurity:
+		return "Ask the partner to sign and encrypt, or change require."
+	case mdn.IntegrityCheckFailed:
+		return "The message changed after it was signed. Ask the partner to send it again, as binary."
+	}
+	return "Tell the partner the cause and the Message-ID."
+}
+
+// A wire is a request's body that cuts off a sender who stalls.
+type wire struct {
+	body     io.Reader
+	control  *http.ResponseController
+	patience time.Duration
+	err      error
+}
+
+func (w *wire) extend() { _ = w.control.SetReadDeadline(time.Now().Add(w.patience)) } // a recorder has none
+
+func (w *wire) Read(p []byte) (n int, err error) {
+	if w.err != nil {
+		return 0, w.err
+	}
+	w.extend()
+	if n, w.err = w.body.Read(p); errors.Is(w.err, io.EOF) {
+		// A deadline that passed now would cancel the request while it is being stored.
+		_ = w.control.SetReadDeadline(time.Time{})
+	}
+	return n, w.err
+}

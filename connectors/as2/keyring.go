@@ -1,0 +1,80 @@
+package as2
+
+import (
+	"cmp"
+	"crypto/x509"
+	"sync"
+	"time"
+
+	"github.com/waybill-flow/waybill/connectors/as2/cms"
+	"github.com/waybill-flow/waybill/flow"
+)
+
+// A keyring holds a connector's certificates and keys, read on first use.
+type keyring struct {
+	local   *local
+	partner *partner
+	env     flow.Env
+
+	mu     sync.Mutex
+	loaded *keys
+}
+
+// keys are what one exchange works with.
+type keys struct {
+	identities []cms.Identity
+	trusted    []*x509.Certificate
+	// signer and recipient are those in force, or zero if there are none.
+	signer    cms.Identity
+	recipient *x509.Certificate
+}
+
+func (k *keyring) current() (keys, error) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.loaded == nil {
+		identities, ours := k.local.load()
+		trusted, theirs := k.partner.load()
+		if problem := cmp.Or(ours, theirs); problem != nil {
+			return keys{}, flow.Fail(flow.Denied, "%s", problem.Text).WithHint("Restore the file; `waybill check` tells which setting names it.")
+		}
+		k.loaded = &keys{identities: identities, trusted: trusted}
+	}
+	current := *k.loaded
+	current.signer = inForce(current.identities, k.passed(k.local.SwitchAt))
+	current.recipient = inForce(current.trusted, k.passed(k.partner.SwitchAt))
+	return current, nil
+}
+
+func (k *keyring) passed(m moment) bool {
+	if m == "" {
+		return false
+	}
+	at, err := m.in(cmp.Or(k.env.Site.Timezone, time.Local))
+	return err == nil && !k.env.Now().Before(at)
+}
+
+func inForce[T any](list []T, switched bool) (none T) {
+	switch {
+	case len(list) == 0:
+		return none
+	case switched:
+		return list[len(list)-1]
+	}
+	return list[0]
+}
+
+// Certificates lists both sides' certificates. Their end raises an alert and stops nothing.
+func (k *keyring) Certificates() (list []flow.Certificate) {
+	keys, _ := k.current() // the next exchange reports the error
+	add := func(key string, c *x509.Certificate) {
+		list = append(list, flow.Certificate{Key: key, Subject: c.Subject.String(), NotAfter: c.NotAfter})
+	}
+	for _, identity := range keys.identities {
+		add("local.certificate", identity.Certificate)
+	}
+	for _, c := range keys.trusted {
+		add("partner.certificate", c)
+	}
+	return list
+}

@@ -1,0 +1,136 @@
+package as2
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/waybill-flow/waybill/connectors/as2/mdn"
+	"github.com/waybill-flow/waybill/connectors/as2/smime"
+	"github.com/waybill-flow/waybill/connectors/internal/httpx"
+	"github.com/waybill-flow/waybill/flow"
+)
+
+// An expectation is what a right MDN holds. It is the step's checkpoint.
+type expectation struct {
+	// MICs are those of every send. Settings may change between sends, while the partner answers
+	// each with its first MDN.
+	MICs []mdn.MIC `json:"mics"`
+	// Optional says that an MDN without a MIC will do: pyas2 gives none for an unsigned message,
+	// and an unsigned MDN proves nothing with one.
+	Optional bool `json:"optional,omitempty"`
+
+	messageID string
+}
+
+func readExpectation(step string, checkpoint []byte) expectation {
+	e := expectation{messageID: smime.MessageID(step)}
+	_ = json.Unmarshal(checkpoint, &e) // there is none yet, or another type of connector left it
+	return e
+}
+
+// expect stores the MICs before the POST, since an MDN may come before that returns.
+func (s *sender) expect(ctx context.Context, d flow.Delivery, mics []mdn.MIC) (expectation, error) {
+	e := readExpectation(d.Step, d.Checkpoint)
+	e.Optional = s.Sign == none || !s.MDNSigned
+	for _, mic := range mics {
+		if !slices.ContainsFunc(e.MICs, mic.Equal) {
+			e.MICs = append(e.MICs, mic)
+		}
+	}
+	checkpoint, err := json.Marshal(e)
+	if err != nil || s.MDN == none || bytes.Equal(checkpoint, d.Checkpoint) {
+		return e, err
+	}
+	return e, d.Save(ctx, checkpoint)
+}
+
+// A receivedMDN is an MDN with the bytes that prove it.
+type receivedMDN struct {
+	smime.Receipt
+	evidence []byte
+}
+
+var secretHeaders = map[string]bool{"Authorization": true, "Proxy-Authorization": true, "Cookie": true, "Set-Cookie": true}
+
+func readMDN(h http.Header, body []byte) (receivedMDN, error) {
+	receipt, err := smime.ReadReceipt(h, body)
+	var evidence bytes.Buffer
+	_ = h.WriteSubset(&evidence, secretHeaders) // a buffer takes all
+	return receivedMDN{receipt, slices.Concat(evidence.Bytes(), []byte("\r\n"), body)}, err
+}
+
+// words returns the disposition and the partner's explanation.
+func (m receivedMDN) words() string {
+	if m.Text == "" {
+		return line(string(m.Disposition))
+	}
+	return line(string(m.Disposition)) + " (" + line(m.Text) + ")"
+}
+
+// line makes outside text short and printable.
+func line(text string) string { return httpx.Quote(text, "") }
+
+// authenticate returns nil if the MDN has the signature that was asked for.
+func (s *sender) authenticate(m receivedMDN, keys keys) *flow.Failure {
+	if !s.MDNSigned {
+		return nil
+	}
+	err := m.Verify(keys.trusted)
+	switch {
+	case err == nil:
+		return nil
+	case !m.Disposition.Success():
+		// Partners cannot sign for a sender whom they do not know, so these words are worth passing on.
+		return flow.Fail(flow.Denied, "an unverified MDN says %s; %w", m.words(), err).WithHint("%s", refusalHint(m.Disposition))
+	}
+	f := flow.Fail(flow.Denied, "the MDN says %s, but %w", line(string(m.Disposition)), err).MayHaveDelivered()
+	if errors.Is(err, smime.ErrUnsigned) {
+		return f.WithHint("Ask the partner to sign its MDNs, or set mdn_signed: false.")
+	}
+	return f.WithHint("Ask the partner which certificate it signs with, and add that to partner.certificate.")
+}
+
+// judge returns the receipt that an authentic MDN is, and a failure unless it proves delivery.
+func (s *sender) judge(m receivedMDN, e expectation) (flow.Receipt, *flow.Failure) {
+	kind := "unsigned"
+	if s.MDNSigned {
+		kind = "signed"
+	}
+	receipt := flow.Receipt{
+		Summary: fmt.Sprintf("%s MDN from %s", kind, s.Partner.ID), Ref: e.messageID,
+		Disposition: line(string(m.Disposition)), MIC: line(m.MIC.String()), Evidence: m.evidence,
+	}
+	switch {
+	case !m.Disposition.Success():
+		return receipt, flow.Fail(flow.Denied, "%s refused the message: %s", s.Partner.ID, m.words()).WithHint("%s", refusalHint(m.Disposition))
+	case smime.BareID(m.MessageID) != smime.BareID(e.messageID):
+		return receipt, flow.Fail(flow.Denied, "the MDN is for another message, %q", line(m.MessageID)).MayHaveDelivered().
+			WithHint("Ask the partner whether it has the file.")
+	case m.MIC.Digest == nil && e.Optional, slices.ContainsFunc(e.MICs, m.MIC.Equal):
+		return receipt, nil
+	}
+	return receipt, flow.Fail(flow.Denied, "the MDN has the MIC %q, but we sent %q", receipt.MIC, e.MICs[0]).MayHaveDelivered().
+		WithHint("The partner may hold other bytes than we sent. Ask it to compare the file, and to check its digest and line-ending settings.")
+}
+
+func refusalHint(d mdn.Disposition) string {
+	switch _, reason, _ := strings.Cut(strings.ToLower(string(d)), ":"); strings.TrimSpace(reason) {
+	case "unknown-trading-partner", "unknown-trading-relationship":
+		return "Check local.id and partner.id with the partner. Case matters."
+	case "authentication-failed":
+		return "Check that the partner has our current certificate and these AS2 names; `waybill cert show` prints the fingerprint."
+	case "decryption-failed":
+		return "Check that partner.certificate is the partner's current one, and that it reads the cipher in encrypt."
+	case "insufficient-message-security":
+		return "Set sign and encrypt as the partner requires."
+	case "decompression-failed":
+		return "Set compress: false."
+	}
+	return "Ask the partner what its log says of this Message-ID."
+}

@@ -1,0 +1,162 @@
+package as2
+
+import (
+	"cmp"
+	"context"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/textproto"
+	"regexp"
+
+	"github.com/waybill-flow/waybill/connectors/as2/entity"
+	"github.com/waybill-flow/waybill/connectors/as2/mdn"
+	"github.com/waybill-flow/waybill/connectors/as2/smime"
+	"github.com/waybill-flow/waybill/connectors/internal/httpx"
+	"github.com/waybill-flow/waybill/flow"
+)
+
+// Receive is the type as2.receive.
+var Receive = flow.Define("as2.receive", "Receives files from one trading partner over AS2, and answers with a receipt (MDN) once they are stored.\n\n"+
+	"By default it refuses what is not signed and encrypted. A repeated Message-ID gets its MDN again and makes no second job. "+
+	"An asynchronous MDN is a step at this connector, under its `retry` and `on_error`. "+
+	"Files carry the headers `As2-From`, `As2-To`, `Message-Id`, `Subject` and `Content-Type`.", newReceiver)
+
+type receiver struct {
+	*receiveSettings
+	door
+	client *httpx.Client
+}
+
+func newReceiver(settings *receiveSettings, env flow.Env) *receiver {
+	r := &receiver{settings, door{
+		env: env, desk: sharedDesk(env), keyring: &keyring{local: &settings.Local, partner: &settings.Partner, env: env},
+		pss: settings.PSS, maxSize: int64(settings.MaxSize), patience: settings.ReadTimeout,
+	}, httpx.NewClient(&settings.MDNHTTP)}
+	r.desk.receivers.add(r)
+	return r
+}
+
+func (r *receiver) Close() error {
+	r.desk.receivers.remove(r)
+	return r.client.Close()
+}
+
+func (r *receiver) Certificates() []flow.Certificate {
+	list := r.keyring.Certificates()
+	for _, c := range r.client.Certificates() {
+		c.Key = "mdn_http." + c.Key
+		list = append(list, c)
+	}
+	return list
+}
+
+// Diagnose tries the addresses that asynchronous MDNs may go to.
+func (r *receiver) Diagnose(ctx context.Context) (stages []flow.Stage) {
+	for _, text := range r.MDNURLs {
+		if stages = append(stages, r.client.Diagnose(ctx, parseMDNURL(text))...); stages[len(stages)-1].Failure != nil {
+			break
+		}
+	}
+	return stages
+}
+
+func (r *receiver) inboundNames() smime.Names { return smime.Names{From: r.Partner.ID, To: r.Local.ID} }
+
+func (r *receiver) Receive(in flow.Intake) []flow.Route {
+	known := r.door
+	known.receive = func(q *request) { r.take(q, in) }
+	return []flow.Route{
+		{Path: r.Path, Handler: known, Match: func(q *http.Request) bool { return smime.ReadNames(q.Header) == r.inboundNames() }},
+		{Path: r.Path, Handler: r.door},
+	}
+}
+
+// take stages a message's payloads, and makes a job of them only once all of it has been checked.
+func (r *receiver) take(q *request, in flow.Intake) {
+	m := &inbound{request: q, in: in}
+	defer m.discard()
+	err := r.open(m)
+	if !r.finishBody(q) {
+		return
+	}
+	if err == nil {
+		err = r.accept(m)
+	}
+	if refusal, ok := errors.AsType[*smime.Refusal](err); ok {
+		m.discard()
+		r.sendRefusal(q, refusal)
+	} else if err != nil {
+		r.unavailable(q, err)
+	}
+}
+
+func (r *receiver) open(m *inbound) error {
+	if m.asked.Wanted && m.asked.Unmet != "" {
+		return smime.Refuse(m.asked.Unmet, errors.New("it requires an MDN with a signature format or digest that is not supported"))
+	}
+	keys, err := r.keyring.current()
+	if err != nil {
+		return err
+	}
+	m.signer = keys.signer.Certificate
+	m.mic, err = smime.Opener{
+		Identities: keys.identities, Trusted: keys.trusted, MaxSize: r.maxSize, Algorithms: m.asked.Algorithms,
+		RequireSigned: r.requires("signed"), RequireEncrypted: r.requires("encrypted"), Keep: m.stage,
+	}.Open(entity.Entity{Header: textproto.MIMEHeader(m.Header), Body: m.body})
+	if err != nil || m.asked.URL == "" {
+		return err
+	}
+	// To keep a file that we cannot acknowledge would invite the partner to send it again under a new ID.
+	if _, err := r.mdnURL(m.asked.URL); err != nil {
+		return smime.Refuse(mdn.UnexpectedError, err)
+	}
+	return nil
+}
+
+// An inbound is a message on its way to becoming a job.
+type inbound struct {
+	*request
+	in     flow.Intake
+	files  []flow.File
+	staged []flow.Staged
+	mic    mdn.MIC
+	// signer is the certificate that signs its MDN, or nil.
+	signer *x509.Certificate
+}
+
+func (m *inbound) key() string { return smime.BareID(m.messageID) }
+
+func (m *inbound) stage(a smime.Attachment) error {
+	staged, err := m.in.Stage(m.Context(), a.Body)
+	if err != nil {
+		return err
+	}
+	header := flow.Header{
+		"As2-From": m.names.From, "As2-To": m.names.To, "Message-Id": m.messageID,
+		"Subject": entity.DecodeWords(m.Header.Get("Subject")), "Content-Type": smime.PayloadType(a.ContentType),
+	}
+	m.staged = append(m.staged, staged)
+	m.files = append(m.files, flow.File{Name: cmp.Or(a.Name, m.standInName()), Header: header, Payload: staged})
+	return nil
+}
+
+// standInName names a payload that came without a name after its message.
+func (m *inbound) standInName() string {
+	name := unsafeInName.ReplaceAllString(m.key(), "_")
+	name = name[:min(len(name), 200)]
+	if len(m.files) > 0 {
+		name += fmt.Sprintf("-%d", len(m.files)+1)
+	}
+	return name + ".dat"
+}
+
+var unsafeInName = regexp.MustCompile(`^[.-]|[^\w.@-]`)
+
+func (m *inbound) discard() {
+	for _, staged := range m.staged {
+		staged.Discard()
+	}
+	m.staged = nil
+}
