@@ -23,7 +23,10 @@ type disk struct {
 	syncer *syncer
 
 	mounting sync.Mutex
-	mount    atomic.Pointer[mount] // nil until the folder has been checked
+	// device is the one on which root was last found, or nil.
+	device atomic.Pointer[uint64]
+	// local says by device whether it is this machine's own, so that its times come from our clock.
+	local sync.Map
 	// listTime is how long the last listing of root took.
 	listTime atomic.Int64
 }
@@ -42,16 +45,20 @@ type details struct {
 	kind                    files.Kind
 	size                    int64
 	modified, changed, born int64 // Unix nanoseconds
-	inode                   uint64
+	device, inode           uint64
 }
 
 // entry tells a file that was dropped again from the first by its inode and time of birth. It uses
 // neither on a share, where they may change with a new mount and come from another clock.
-func (d *disk) entry(name string, f details) files.Entry {
-	e := files.Entry{Name: name, Kind: f.kind, Size: f.size}
+func (d *disk) entry(dir, name string, f details) files.Entry {
+	e := files.Entry{Name: name, Kind: f.kind, Size: f.size, Modified: time.Unix(0, f.modified)}
+	local, known := d.local.Load(f.device)
+	if !known && f.kind == files.File {
+		local, _ = d.local.LoadOrStore(f.device, isLocal(dir))
+	}
 	version := append(strconv.AppendInt(make([]byte, 0, 64), f.size, 10), '-')
 	version = strconv.AppendInt(version, f.modified, 36)
-	if m := d.mount.Load(); m != nil && m.local {
+	if local == true {
 		version = strconv.AppendUint(append(version, '-'), f.inode, 36)
 		version = strconv.AppendInt(append(version, '-'), f.born, 36)
 		if f.changed != 0 {
@@ -67,7 +74,7 @@ func (d *disk) Stat(_ context.Context, path string) (files.Entry, error) {
 	if err != nil {
 		return files.Entry{}, err
 	}
-	return d.entry(filepath.Base(path), f), nil
+	return d.entry(filepath.Dir(path), filepath.Base(path), f), nil
 }
 
 func (d *disk) List(ctx context.Context, dir string) ([]files.Entry, error) {
@@ -89,7 +96,7 @@ func (d *disk) List(ctx context.Context, dir string) ([]files.Entry, error) {
 		}
 		for _, name := range names {
 			if f, err := lstat(folder, name); err == nil {
-				entries = append(entries, d.entry(name, f))
+				entries = append(entries, d.entry(dir, name, f))
 			} else if !errors.Is(err, fs.ErrNotExist) {
 				return nil, err
 			}

@@ -52,6 +52,7 @@ type receiver struct {
 	settings *receiveSettings
 	disk     *disk
 	watches  *watches
+	now      func() time.Time
 }
 
 func newReceiver(s *receiveSettings, env flow.Env) *receiver {
@@ -59,7 +60,7 @@ func newReceiver(s *receiveSettings, env flow.Env) *receiver {
 	return &receiver{
 		Taker:       files.NewTaker(d, s.Taking, files.Habits(s.Habits), env),
 		ErrorFolder: files.NewErrorFolder(d, s.Taking, files.Habits(s.Habits), env),
-		settings:    s, disk: d,
+		settings:    s, disk: d, now: env.Now,
 		watches: flow.Shared(env.Commons, watchesKey{}, func() *watches { return new(watches) }),
 	}
 }
@@ -77,6 +78,15 @@ func (r *receiver) Fetch(ctx context.Context, key string, keep func(flow.File) e
 		return err
 	}
 	return r.Taker.Fetch(ctx, key, keep)
+}
+
+func (r *receiver) Tend(ctx context.Context, jobs flow.Jobs, in flow.Intake) (time.Time, error) {
+	if r.settings.ErrorFolder != "" {
+		if f := flow.AsFailure(r.disk.checkMount(ctx, false)); f != nil && f.Class == flow.Unreachable {
+			return r.now().Add(r.settings.Requeue.Interval), f
+		}
+	}
+	return r.ErrorFolder.Tend(ctx, jobs, in)
 }
 
 func (r *receiver) Diagnose(context.Context) []flow.Stage {

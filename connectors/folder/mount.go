@@ -14,13 +14,6 @@ import (
 // movedMark is the file by which an operator says that a folder has left its share for good.
 const movedMark = ".waybill-moved"
 
-// A mount is the file system on which a connector's folder was last found.
-type mount struct {
-	device uint64
-	// local says that the file system is this machine's own, so its times come from our clock.
-	local bool
-}
-
 // checkMount tells a share that is not mounted from the empty folder that it leaves behind, by
 // remembering the folder's mount point. It creates a folder that has never been there, and with
 // recreate one that was removed.
@@ -64,17 +57,18 @@ func (d *disk) checkMount(ctx context.Context, recreate bool) error {
 			return err
 		}
 	}
-	d.mount.Store(&mount{device, isLocal(d.root)})
+	d.local.Clear()
+	d.device.Store(&device)
 	return nil
 }
 
 func (d *disk) onKnownDevice() bool {
-	m := d.mount.Load()
-	if m == nil {
+	known := d.device.Load()
+	if known == nil {
 		return false
 	}
 	device, err := deviceOf(d.root)
-	return err == nil && device == m.device
+	return err == nil && device == *known
 }
 
 // nearestExisting returns dir, or the closest path above it that is not known to be missing.

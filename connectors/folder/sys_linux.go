@@ -15,7 +15,10 @@ func lstat(dir *os.File, name string) (details, error) {
 		err = unix.Statx(descriptor(dir), name, unix.AT_SYMLINK_NOFOLLOW, unix.STATX_BASIC_STATS|unix.STATX_BTIME, &x)
 	}
 	nanos := func(t unix.StatxTimestamp) int64 { return t.Sec*1e9 + int64(t.Nsec) }
-	f := details{kind: kindOf(uint32(x.Mode)), size: int64(x.Size), modified: nanos(x.Mtime), changed: nanos(x.Ctime), inode: x.Ino}
+	f := details{
+		kind: kindOf(uint32(x.Mode)), size: int64(x.Size), modified: nanos(x.Mtime), changed: nanos(x.Ctime),
+		device: unix.Mkdev(x.Dev_major, x.Dev_minor), inode: x.Ino,
+	}
 	if x.Mask&unix.STATX_BTIME != 0 {
 		f.born = nanos(x.Btime)
 	}

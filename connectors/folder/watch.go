@@ -11,11 +11,13 @@ import (
 	"github.com/fsnotify/fsnotify"
 )
 
+// On macOS a watch would hold every file of the folder open.
+const canWatch = runtime.GOOS != "darwin"
+
 // Watch wakes the source when a name appears in its folder. Files that grow, and sub-folders, are
 // left to the passes.
 func (r *receiver) Watch(ctx context.Context, wake func()) {
-	// On macOS and the BSDs, a watch would hold every file of the folder open.
-	if r.settings.Schedule != nil || runtime.GOOS != "linux" && runtime.GOOS != "windows" {
+	if r.settings.Schedule != nil || !canWatch {
 		return
 	}
 	hints := make(chan struct{}, 1)

@@ -51,6 +51,7 @@ func (d *dialing) dial(ctx context.Context) (*conn, *flow.Failure) {
 		d.stage = stageHostKey
 		return nil, flow.Fail(flow.Denied, "%w", err).During(flow.ConnectOutage)
 	}
+	var passed []flow.Stage
 	for {
 		shown := len(d.refused)
 		c, err := d.try(ctx)
@@ -59,7 +60,11 @@ func (d *dialing) dial(ctx context.Context) (*conn, *flow.Failure) {
 		case err == nil:
 			return c, nil
 		case len(d.refused) > shown && d.trusted.untyped && !d.trusted.isEmpty():
-		case len(d.refused) > shown, shown > 0 && nothingLeft:
+			passed = d.passed
+		case shown > 0 && nothingLeft:
+			d.passed, d.stage = passed, stageHostKey
+			fallthrough
+		case len(d.refused) > shown:
 			return nil, d.untrusted(d.trusted, d.refused[0])
 		default:
 			return nil, d.explain(ctx, err)
@@ -130,7 +135,8 @@ func (d *dialing) config() *ssh.ClientConfig {
 	if legacy := ssh.InsecureAlgorithms(); d.LegacyAlgorithms {
 		offer.Ciphers = append(offer.Ciphers, slices.DeleteFunc(legacy.Ciphers, func(c string) bool { return strings.HasPrefix(c, "arcfour") })...)
 		offer.KeyExchanges = append(offer.KeyExchanges, legacy.KeyExchanges...)
-		offer.MACs = append(offer.MACs, legacy.MACs...)
+		// The library's CBC does not work with encrypt-then-MAC, so those MACs go last.
+		offer.MACs = slices.Concat([]string{ssh.HMACSHA256, ssh.HMACSHA512, ssh.HMACSHA1}, legacy.MACs, []string{ssh.HMACSHA256ETM, ssh.HMACSHA512ETM})
 		offer.HostKeys = append(offer.HostKeys, legacy.HostKeys...)
 	}
 	config := &ssh.ClientConfig{

@@ -71,13 +71,13 @@ func (t trusted) algorithms(all []string, refused []ssh.PublicKey) []string {
 			return 0
 		case algorithm == ssh.KeyAlgoED25519:
 			return 1
-		case !strings.Contains(algorithm, "-cert-"):
-			return 2
 		}
-		return 3
+		return 2
 	}
 	all = slices.DeleteFunc(slices.Clone(all), func(algorithm string) bool {
-		return slices.ContainsFunc(refused, func(key ssh.PublicKey) bool { return key.Type() == keyType(algorithm) })
+		// Only known_hosts can trust a certificate.
+		return t.known == nil && strings.Contains(algorithm, "-cert-") ||
+			slices.ContainsFunc(refused, func(key ssh.PublicKey) bool { return key.Type() == keyType(algorithm) })
 	})
 	slices.SortStableFunc(all, func(a, b string) int { return rank(a) - rank(b) })
 	return all

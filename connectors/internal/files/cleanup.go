@@ -49,6 +49,9 @@ func (p *pass) finishLeftover(ctx context.Context, e Entry, stored flow.Known) e
 	p.mu.Lock()
 	vouched := p.known[key].vouched
 	p.mu.Unlock()
+	if fetched, ok := p.fetched.LoadAndDelete(key); ok {
+		vouched = fetched.(*Entry)
+	}
 
 	isNew := stored.Key == ""
 	if !isNew && (vouched == nil || !vouched.same(e)) {
@@ -89,14 +92,16 @@ func (p *pass) clean(ctx context.Context, e Entry) error {
 	case err == nil && !now.same(e):
 		p.lookAgain()
 		return nil
-	case err != nil && (!answered(err) || errors.Is(err, fs.ErrNotExist)):
+	case err != nil && !answered(err):
+		return p.refused(err, p.After, e.Name)
+	case errors.Is(err, fs.ErrNotExist):
 	case p.After == afterMove:
 		err = p.move(ctx, file, path.Join(p.moveTo, e.Name))
 	default:
 		err = p.fs.Remove(ctx, file)
 	}
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		if !answered(err) {
+		if errors.Is(err, ErrNoAnswer) { // what is there next time may be a new file
 			p.remember(keyOf(e), nil)
 		}
 		return p.refused(err, p.After, e.Name)
@@ -126,7 +131,7 @@ func (p *pass) move(ctx context.Context, file, wanted string) error {
 				return flow.Fail(flow.Denied, "cannot move %s to %s, which is not a folder", p.fs.URL(file), p.fs.URL(path.Dir(to)))
 			}
 		}
-		if !errors.Is(err, fs.ErrExist) || n > 1<<20 {
+		if !errors.Is(err, fs.ErrExist) {
 			return err
 		}
 		number = n

@@ -1,6 +1,7 @@
 package files
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -50,6 +51,9 @@ func (a *placement) commit(ctx context.Context) (flow.Receipt, error) {
 			return a.delivered(ctx, a.final)
 		}
 		f := Explain(err, "rename to", a.fs.URL(a.final))
+		if isOutage(err) { // the request was never made
+			return flow.Receipt{}, cmp.Or[error](a.save(ctx, "", ""), f)
+		}
 		forbidden := errors.Is(err, fs.ErrPermission) || errors.Is(err, errors.ErrUnsupported)
 		_, tempErr := a.fs.Stat(ctx, a.temp)
 		gone := errors.Is(tempErr, fs.ErrNotExist)

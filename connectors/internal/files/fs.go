@@ -85,6 +85,8 @@ type Entry struct {
 	Name string
 	Kind Kind
 	Size int64
+	// Modified comes from the owner's clock, so it is compared only with that of other files.
+	Modified time.Time
 	// Version is printable ASCII that differs when the file does: its size and time, or an ETag.
 	Version string
 	// Changed is when anything about the file last changed, if this machine's own clock said so.

@@ -14,8 +14,9 @@ import (
 
 const (
 	// maxName is the longest name, in bytes, that common file systems take.
-	maxName  = 255
-	hintName = "Set name to a template that gives a name which the folder can hold, then retry."
+	maxName   = 255
+	maxNumber = 1 << 28
+	hintName  = "Set name to a template that gives a name which the folder can hold, then retry."
 )
 
 // staysInside says that name is a file below the folder that it is joined to, also on a server that
@@ -68,45 +69,62 @@ func newNames(fsys FS, commons *flow.Commons) names {
 
 func (n names) release(file string) { n.held.Delete(n.fs.URL(file)) }
 
-// hold reserves file if it is free. A folder that will not tell counts as free.
-func (n names) hold(ctx context.Context, file string) (bool, error) {
-	if _, held := n.held.LoadOrStore(n.fs.URL(file), nil); held {
-		return false, nil
-	}
+// isFree counts a name as free in a folder that will not tell.
+func (n names) isFree(ctx context.Context, file string) (bool, error) {
 	_, err := n.fs.Stat(ctx, file)
 	if err != nil && answered(err) {
 		return true, nil
 	}
-	n.release(file)
 	return false, err
 }
 
-// holdNumbered reserves file or the next free number of it, from the number first on. It doubles
-// and then halves, so the ten-thousandth file of one name costs some thirty looks.
-func (n names) holdNumbered(ctx context.Context, file string, first int) (string, int, error) {
-	taken, free := first-1, 0
-	for stride := 1; free != taken+1; stride *= 2 {
+// hold reserves file if it is free.
+func (n names) hold(ctx context.Context, file string) (bool, error) {
+	if _, held := n.held.LoadOrStore(n.fs.URL(file), nil); held {
+		return false, nil
+	}
+	free, err := n.isFree(ctx, file)
+	if !free {
+		n.release(file)
+	}
+	return free, err
+}
+
+// holdNumbered reserves file or a free number of it, from the given number on.
+func (n names) holdNumbered(ctx context.Context, file string, number int) (string, int, error) {
+	for searched := false; number <= maxNumber; number++ {
+		held, err := n.hold(ctx, numbered(file, number))
+		if held {
+			return numbered(file, number), number, nil
+		}
+		if err == nil && !searched {
+			number, err = n.lastTaken(ctx, file, number)
+			searched = true
+		}
+		if err != nil {
+			return "", 0, err
+		}
+	}
+	return "", 0, nameTaken(n.fs.URL(file))
+}
+
+// lastTaken finds the end of a run of numbers that are taken. It doubles and then halves, so the
+// ten-thousandth file of one name costs some thirty looks.
+func (n names) lastTaken(ctx context.Context, file string, taken int) (int, error) {
+	for stride, free := 1, 0; free != taken+1 && taken < maxNumber; {
 		try := (taken + free) / 2
 		if free == 0 {
-			try = taken + stride
+			try, stride = taken+stride, 2*stride
 		}
-		if try > 1<<30 {
-			return "", 0, nameTaken(n.fs.URL(file))
-		}
-		ok, err := n.hold(ctx, numbered(file, try))
-		if free != 0 && (ok || err != nil) {
-			n.release(numbered(file, free))
-		}
-		switch {
-		case err != nil:
-			return "", 0, err
-		case ok:
+		if ok, err := n.isFree(ctx, numbered(file, try)); err != nil {
+			return 0, err
+		} else if ok {
 			free = try
-		default:
+		} else {
 			taken = try
 		}
 	}
-	return numbered(file, free), free, nil
+	return taken, nil
 }
 
 func nameTaken(url string) *flow.Failure {

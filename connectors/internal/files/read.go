@@ -107,5 +107,8 @@ func (t *Taker) Fetch(ctx context.Context, key string, keep func(flow.File) erro
 	if err != nil {
 		return Explain(err, "read", t.fs.URL(file))
 	}
+	if t.After != afterKeep {
+		t.fetched.Store(key, &e)
+	}
 	return nil
 }

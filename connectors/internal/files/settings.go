@@ -13,10 +13,12 @@ import (
 	"github.com/waybill-flow/waybill/flow"
 )
 
-// The values of `after` and `if_exists`, and the `temp_name` that turns temporary names off.
+// The values of `after`, `order` and `if_exists`, and the `temp_name` that turns temporary names off.
 const (
 	afterMove  = "move"
 	afterKeep  = "keep"
+	anyOrder   = "any"
+	byName     = "name"
 	keepBoth   = "keep_both"
 	overwrite  = "overwrite"
 	noTempName = "none"
@@ -28,6 +30,7 @@ type Taking[P ~string] struct {
 	Include     []string   `yaml:"include" doc:"Patterns of the files to take, such as *.xml or 2027/**/*.csv. One without a slash matches the name in any folder. Defaults to every file."`
 	Exclude     []string   `yaml:"exclude" doc:"Patterns of files and folders to leave alone. Dot-files, *.tmp, *.part, *.filepart and ~$* are left too, unless include asks for them by that beginning or ending."`
 	Recursive   bool       `yaml:"recursive" doc:"Takes files from sub-folders too. Their names keep the sub-folder."`
+	Order       string     `yaml:"order" default:"any" enum:"any,name,oldest" doc:"With name or oldest, waiting files become jobs one at a time in that order, as an ordered target may need. With any, many are taken at once, which is faster."`
 	Schedule    *flow.Cron `yaml:"schedule" doc:"A cron expression for when to look, in place of poll."`
 	Marker      string     `yaml:"marker" doc:"A file that must be there before one is taken: an ending such as .done, a pattern such as {{.Stem}}.ok, or one name such as READY for its whole folder."`
 	MoveTo      P          `yaml:"move_to" doc:"Where after: move puts files. Nothing there is overwritten."`

@@ -32,6 +32,7 @@ type Taker struct {
 	Habits
 	root, moveTo, errorFolder string
 	recursive                 bool
+	order                     string
 	filter                    filter
 	marker                    marker
 
@@ -41,6 +42,8 @@ type Taker struct {
 	known map[string]memory
 	// cleaned holds the keys of files that we have removed, until the store has forgotten them.
 	cleaned []string
+	// fetched holds, by key, the entries that Fetch has read since the last pass.
+	fetched sync.Map
 	waiting map[string]*sighting
 	passes  uint32
 }
@@ -65,7 +68,7 @@ func NewTaker[P ~string](fsys Source, s Taking[P], h Habits, env flow.Env) *Take
 	return &Taker{
 		fs: fsys, names: newNames(fsys, env.Commons), env: env, Habits: h,
 		root: slashed(s.Path), moveTo: slashed(s.MoveTo), errorFolder: slashed(s.ErrorFolder),
-		recursive: s.Recursive, filter: filter{s.Include, s.Exclude}, marker: newMarker(s.Marker),
+		recursive: s.Recursive, order: s.Order, filter: filter{s.Include, s.Exclude}, marker: newMarker(s.Marker),
 		waiting: map[string]*sighting{},
 	}
 }
@@ -78,6 +81,7 @@ type pass struct {
 	// ready files are to be taken. Leftovers were taken before and are still there.
 	ready     []*sighting
 	leftovers []Entry
+	unsettled *sighting // the first in order
 	settled   time.Time // when every unsettled file will be ready
 	markers   map[string]*marked
 	stuck     *flow.Failure
@@ -177,10 +181,19 @@ func (p *pass) plan() (gone []string) {
 			}
 		}
 	}
-	slices.SortFunc(p.ready, func(a, b *sighting) int {
-		return cmp.Or(a.Changed.Compare(b.Changed), a.still.Compare(b.still), strings.Compare(a.Name, b.Name))
-	})
+	slices.SortFunc(p.ready, p.compare)
+	if p.order != anyOrder && p.unsettled != nil {
+		before, _ := slices.BinarySearchFunc(p.ready, p.unsettled, p.compare)
+		p.ready = p.ready[:before]
+	}
 	return gone
+}
+
+func (t *Taker) compare(a, b *sighting) int {
+	if t.order == byName {
+		return strings.Compare(a.Name, b.Name)
+	}
+	return cmp.Or(a.Modified.Compare(b.Modified), strings.Compare(a.Name, b.Name))
 }
 
 // consider makes a new file ready if it has its marker and has settled.
@@ -206,6 +219,9 @@ func (p *pass) consider(e Entry) {
 		if settled.After(p.settled) {
 			p.settled = settled
 		}
+		if p.unsettled == nil || p.compare(s, p.unsettled) < 0 {
+			p.unsettled = s
+		}
 		if s.still.After(s.first) {
 			why = "it keeps changing"
 		}
@@ -222,8 +238,14 @@ func (p *pass) work(ctx context.Context) error {
 	if err := p.finishLeftovers(ctx); err != nil {
 		return err
 	}
-	if err := each(ctx, p.ready, p.take); err != nil {
-		return err
+	atOnce := len(p.ready)
+	if p.order != anyOrder {
+		atOnce = 1
+	}
+	for batch := range slices.Chunk(p.ready, max(atOnce, 1)) {
+		if err := each(ctx, batch, p.take); err != nil {
+			return err
+		}
 	}
 	return p.cleanMarked(ctx)
 }
