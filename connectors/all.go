@@ -2,6 +2,7 @@
 package connectors
 
 import (
+	"github.com/waybill-flow/waybill/connectors/as2"
 	"github.com/waybill-flow/waybill/connectors/branch"
 	"github.com/waybill-flow/waybill/connectors/exec"
 	"github.com/waybill-flow/waybill/connectors/folder"
@@ -20,6 +21,8 @@ func All() []flow.Type {
 		folder.Send,
 		sftp.Receive,
 		sftp.Send,
+		as2.Receive,
+		as2.Send,
 		notify.Connector,
 		split.Connector,
 		branch.Connector,
