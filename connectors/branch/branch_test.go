@@ -7,6 +7,7 @@ import (
 
 	"github.com/waybill-flow/waybill/flow"
 	"github.com/waybill-flow/waybill/flow/config"
+	"github.com/waybill-flow/waybill/flow/engine/enginetest"
 	"github.com/waybill-flow/waybill/flow/flowtest"
 )
 
@@ -58,9 +59,43 @@ func TestNoMatchIsRejected(t *testing.T) {
 	}
 }
 
+func TestRedPathRoutesByClass(t *testing.T) {
+	r := enginetest.Start(t, `
+flows:
+  f:
+    connectors:
+      in: {type: test.receive, next: out}
+      out: {type: test.send, retry: {max_attempts: 1}, on_error: triage}
+      triage:
+        type: branch
+        when:
+          - {if: error.class == "rejected", to: bad}
+          - {if: error.class == "denied" && error.connector == "f/out", to: held}
+      bad: {type: test.send}
+      held: {type: test.send}
+`, Connector)
+	for class, want := range map[flow.Class]string{
+		flow.Rejected:  "[out:failed triage:succeeded bad:succeeded]",
+		flow.Denied:    "[out:failed triage:succeeded held:succeeded]",
+		flow.Temporary: "[out:failed triage:failed]",
+	} {
+		r.Partner("f/out").Fails(class)
+		var got []string
+		for _, step := range r.Job(r.Deliver("f/in", "a.xml", string(class))).Steps {
+			got = append(got, fmt.Sprintf("%s:%s", step.Connector, step.State))
+		}
+		if fmt.Sprint(got) != want {
+			t.Errorf("%s: got %v", class, got)
+		}
+	}
+	if sends := r.Partner("f/held").Sends(); len(sends) != 1 || sends[0].Data != "denied" || sends[0].Error.Class != flow.Denied {
+		t.Errorf("held got %+v", sends)
+	}
+}
+
 func TestConditionsAreCheckedOnLoad(t *testing.T) {
 	for condition, want := range map[string]string{
-		`nmae == "a"`:                          "unknown name nmae; a condition can use name",
+		`file == "a"`:                          "unknown name file; a condition can use name",
 		`error.kind == "a"`:                    "error has no field kind",
 		`size > "big"`:                         "mismatched types",
 		`size + 1`:                             "expected bool",

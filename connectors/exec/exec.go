@@ -176,7 +176,7 @@ func (r *runner) environment(m flow.Message) []string {
 		fact("ERROR_CONNECTOR", string(m.Error.Connector))
 	}
 	for name, value := range r.Env {
-		env = append(env, name+"="+value.Reveal())
+		env = append(env, name+"="+string(value))
 	}
 	return env
 }

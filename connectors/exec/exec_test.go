@@ -16,6 +16,7 @@ import (
 	"testing"
 
 	"github.com/waybill-flow/waybill/flow"
+	"github.com/waybill-flow/waybill/flow/engine/enginetest"
 	"github.com/waybill-flow/waybill/flow/flowtest"
 )
 
@@ -124,6 +125,27 @@ func TestLogIsBoundedAndSilenceIsProgress(t *testing.T) {
 	_, f := run(flow.Observe(t.Context(), &o), t, script("seq 10000 >&2; sleep 0.5"), flowtest.Message("a", nil))
 	if f != nil || len(o.notes) != 41 || o.notes[0] != "1" || o.notes[20] != "(9,960 lines left out)" || o.notes[40] != "10000" || o.progress == 0 {
 		t.Errorf("%v, progress %d, notes %q", f, o.progress, o.notes)
+	}
+}
+
+func TestInTheEngine(t *testing.T) {
+	r := enginetest.Start(t, `
+flows:
+  f:
+    connectors:
+      in: {type: test.receive, next: run}
+      run:
+        type: exec
+        command: [sh, -c, 'sleep 1.5; echo part; echo "$PARTNER says no" >&2; exit 65']
+        env: {PARTNER: acme}
+        idle_timeout: 1s
+        next: out
+      out: {type: test.send}
+`, Connector)
+	steps := r.Job(r.Deliver("f/in", "a", "data")).Steps
+	if len(steps) != 1 || steps[0].State != flow.Failed || steps[0].Failure.Cause != "sh exited with code 65: acme says no" ||
+		!strings.Contains(fmt.Sprint(steps[0].Attempts[0].Log), "acme says no") {
+		t.Errorf("got %+v", steps)
 	}
 }
 

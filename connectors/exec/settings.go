@@ -17,15 +17,22 @@ import (
 )
 
 type settings struct {
-	Command     []flow.Template        `yaml:"command" required:"true" doc:"The program and its arguments, as a list. No shell reads it. Each argument is a template, and stays one argument."`
-	Dir         flow.Path              `yaml:"dir" default:"." doc:"The folder in which the program runs, and from which a relative path to it starts."`
-	Env         map[string]flow.Secret `yaml:"env" doc:"Variables for the program. Of Waybill's own it inherits only basics such as PATH, HOME and LANG. Values of eight characters or more are masked in its log."`
-	Timeout     time.Duration          `yaml:"timeout" default:"5m" min:"1ms" doc:"How long the program may run. idle_timeout does not end it sooner."`
-	ExitCodes   exitCodes              `yaml:"exit_codes" doc:"Exit codes by what they mean. Those not listed follow sysexits.h, and any other is temporary."`
-	Output      string                 `yaml:"output" default:"stdout" enum:"stdout,input" doc:"What goes down the blue path: what the program printed, or the message it was given, as for a validator."`
-	Name        flow.Template          `yaml:"name" doc:"The name of the output, as a template. Defaults to the input's name."`
-	ContentType string                 `yaml:"content_type" doc:"The output's Content-Type. Defaults to the input's, or to that of a new extension in name."`
+	Command     []flow.Template     `yaml:"command" required:"true" doc:"The program and its arguments, as a list. No shell reads it. Each argument is a template, and stays one argument."`
+	Dir         flow.Path           `yaml:"dir" default:"." doc:"The folder in which the program runs, and from which a relative path to it starts."`
+	Env         map[string]variable `yaml:"env" doc:"Variables for the program. Of Waybill's own it inherits only basics such as PATH, HOME and LANG. Values of eight characters or more are masked in its log."`
+	Timeout     time.Duration       `yaml:"timeout" default:"5m" min:"1ms" doc:"How long the program may run. idle_timeout does not end it sooner."`
+	ExitCodes   exitCodes           `yaml:"exit_codes" doc:"Exit codes by what they mean. Those not listed follow sysexits.h, and any other is temporary."`
+	Output      string              `yaml:"output" default:"stdout" enum:"stdout,input" doc:"What goes down the blue path: what the program printed, or the message it was given, as for a validator."`
+	Name        flow.Template       `yaml:"name" doc:"The name of the output, as a template. Defaults to the input's name."`
+	ContentType string              `yaml:"content_type" doc:"The output's Content-Type. Defaults to the input's, or to that of a new extension in name."`
 }
+
+// A variable may be a secret, but is no flow.Secret: those are masked in every log and mail, which
+// would hide a partner's name everywhere for PARTNER=acme.
+type variable string
+
+func (v variable) Format(f fmt.State, verb rune) { flow.Secret(v).Format(f, verb) }
+func (v variable) MarshalText() ([]byte, error)  { return flow.Secret(v).MarshalText() }
 
 type exitCodes struct {
 	Success     []int `yaml:"success" doc:"Codes beside 0 that mean success, such as 1 for grep."`

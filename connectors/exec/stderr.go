@@ -3,7 +3,6 @@ package exec
 import (
 	"bytes"
 	"context"
-	"slices"
 	"strings"
 
 	"github.com/waybill-flow/waybill/flow"
@@ -27,18 +26,16 @@ type stderrLog struct {
 	last    string
 }
 
-func newStderrLog(ctx context.Context, env map[string]flow.Secret) *stderrLog {
-	var secrets, pairs []string
+func newStderrLog(ctx context.Context, env map[string]variable) *stderrLog {
+	var secrets []flow.Secret
 	for _, value := range env {
-		secrets = append(secrets, strings.FieldsFunc(value.Reveal(), func(r rune) bool { return r == '\r' || r == '\n' })...)
-	}
-	slices.SortFunc(secrets, func(a, b string) int { return len(b) - len(a) }) // one may start with another
-	for _, secret := range secrets {
-		if len(secret) >= minSecretLength {
-			pairs = append(pairs, secret, "***")
+		for line := range strings.Lines(string(value)) {
+			if line = strings.TrimSpace(line); len(line) >= minSecretLength {
+				secrets = append(secrets, flow.Secret(line))
+			}
 		}
 	}
-	return &stderrLog{ctx: ctx, secrets: strings.NewReplacer(pairs...)}
+	return &stderrLog{ctx: ctx, secrets: flow.NewRedactor(secrets)}
 }
 
 func (l *stderrLog) Write(data []byte) (int, error) {

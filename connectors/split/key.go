@@ -2,6 +2,7 @@ package split
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"encoding/json"
 	"strconv"
@@ -43,7 +44,8 @@ func (p *pass) key(m flow.Message, it item) (string, error) {
 	sum := sha256.Sum256([]byte(key))
 	hash := [12]byte(sum[:])
 	if first, ok := p.keys[hash]; ok {
-		return "", reject("its key %q repeats that of number %d, which is the one that goes on", key, first)
+		noun, _, _ := strings.Cut(cmp.Or(it.place, p.format.noun), " ")
+		return "", reject("its key %q is a duplicate of that in %s %d", key, noun, first)
 	}
 	p.keys[hash] = uint32(it.number)
 	return key, nil

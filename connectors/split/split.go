@@ -29,6 +29,8 @@ type item struct {
 	// data is the item, or with a fault the text that could not be read.
 	data  []byte
 	fault *flow.Failure
+	// raw is a table's row as the file has it, which stands in for data if the item fails.
+	raw string
 	// field looks up a column of a table. It is nil for other formats.
 	field func(name string) string
 }
@@ -127,6 +129,9 @@ func (p *pass) failed(it item, fault *flow.Failure) flow.Output {
 	}
 	if fault.Hint == "" {
 		fault.Hint = "Have the item corrected and sent again."
+	}
+	if it.raw != "" {
+		it.data = []byte(it.raw)
 	}
 	body := it.data[:min(len(it.data), int(p.MaxItemSize))]
 	return flow.Output{

@@ -137,7 +137,7 @@ func TestItems(t *testing.T) {
 	}{
 		{"lines", "format: lines", "a\r\n\n b \rc", []string{"1 a", "3  b ", "4 c"}},
 		{"long line", "format: lines, max_item_size: 1KiB", long + "\nb", []string{"! line 1: it is larger than 1.0 KiB", "2 b"}},
-		{"line key", `format: lines, key: "{{.Item}}"`, "a\na", []string{"1 a", `! line 2: its key "a" repeats…`}},
+		{"line key", `format: lines, key: "{{.Item}}"`, "a\na", []string{"1 a", `! line 2: its key "a" is a duplicate…`}},
 		{"no items", "format: csv", "id\n\n", []string{"refused: the file has no items…allow_empty…"}},
 		{"no items allowed", "format: json, allow_empty: true", "[]", nil},
 		{"too many", "format: lines, max_items: 1", "a\nb", []string{"refused: …max_items…"}},
@@ -166,7 +166,7 @@ func TestItems(t *testing.T) {
 		{"no header", "format: csv, columns: [b, a]", "1,2", []string{`1 {"b":"1","a":"2"}`}},
 		{"same header twice", "format: csv", "a,b, a\n1,2,3", []string{`refused: columns 1 and 3…"a"…columns…`}},
 		{"keys", "format: csv, key: a", "a,b\n1,x\n ,y\n1 ,z", []string{
-			`2 {"a":"1","b":"x"}`, "! row 3: its key [a] is empty", `! row 4: its key "1" repeats that of number 2…`}},
+			`2 {"a":"1","b":"x"}`, "! row 3: its key [a] is empty", `! row 4: its key "1" is a duplicate of that in row 2`}},
 		{"key in parts", "format: csv, key: [a, b]", "a,b\nx|,y\nx,|y", []string{`2 {…}`, `3 {…}`}},
 		{"unknown key", "format: csv, key: id", "a,b\n1,2", []string{`refused: the key "id" is not one of the columns: a, b…`}},
 
@@ -182,7 +182,7 @@ func TestItems(t *testing.T) {
 		{"indented objects", "format: json", "{\n \"a\": 1\n}\n{\n \"a\": 2\n}", []string{`1 {"a":1}`, `2 {"a":2}`}},
 		{"nested array", "format: json, array: d.o", `{"n":1,"d":{"x":[0],"o":[1,2]},"z":"o"}`, []string{"1 1", "2 2"}},
 		{"no such array", "format: json, array: o", `{"n":1,"d":[]}`, []string{`refused: there is no field "o", only: n, d…`}},
-		{"JSON keys", "format: json, key: id", `[{"id":1},{"id":"1"},{}]`, []string{`1 {"id":1}`, "! …repeats…", `! …field "id"…`}},
+		{"JSON keys", "format: json, key: id", `[{"id":1},{"id":"1"},{}]`, []string{`1 {"id":1}`, "! …is a duplicate…", `! …field "id"…`}},
 	} {
 		t.Run(c.name, func(t *testing.T) { expect(t, outcome(t, c.settings, c.file), c.want...) })
 	}

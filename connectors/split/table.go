@@ -189,9 +189,8 @@ func (t *table) fault(r row) *flow.Failure {
 
 // item returns data that is valid until the next call.
 func (t *table) item(r row) item {
-	it := item{number: r.number, place: r.place, fault: t.fault(r)}
+	it := item{number: r.number, place: r.place, raw: r.raw, fault: t.fault(r)}
 	if it.fault != nil {
-		it.data = []byte(r.raw)
 		return it
 	}
 	cells := append(r.cells, make([]string, max(len(t.names)-len(r.cells), 0))...)

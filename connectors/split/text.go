@@ -161,4 +161,4 @@ func (s *settings) trim(value string) string {
 }
 
 // atEnd tells the end of a file from a failure that wraps io.EOF, such as a lost connection to the store.
-func atEnd(err error) bool { return err == io.EOF }
+func atEnd(err error) bool { return err == io.EOF } //nolint:errorlint // see above

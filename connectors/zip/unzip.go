@@ -131,7 +131,7 @@ func inspect(ctx context.Context, entry *zip.File, seen map[string]bool) (string
 		_, err = io.CopyN(io.Discard, content, 1<<20)
 		flow.Progress(ctx)
 	}
-	if err != io.EOF {
+	if !errors.Is(err, io.EOF) {
 		return "", fmt.Errorf("it is damaged (%w)", err)
 	}
 	seen[name] = true

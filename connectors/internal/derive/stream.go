@@ -74,7 +74,7 @@ func (in *Input) ReadAt(p []byte, offset int64) (int, error) {
 }
 
 func (in *Input) note(n int, err error) (int, error) {
-	if err != nil && err != io.EOF {
+	if err != nil && err != io.EOF { //nolint:errorlint // a wrapped io.EOF is a failure
 		in.Err = err
 	}
 	return n, err

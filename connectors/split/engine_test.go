@@ -1,0 +1,50 @@
+package split
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/waybill-flow/waybill/flow"
+	"github.com/waybill-flow/waybill/flow/engine/enginetest"
+)
+
+func TestSendingTheFileAgainDeliversWhatChangedOrFailed(t *testing.T) {
+	r := enginetest.Start(t, `
+flows:
+  f:
+    connectors:
+      in: {type: test.receive, next: rows}
+      rows: {type: split, format: csv, key: sku, skip_unchanged: true, next: shop, on_error: red}
+      shop: {type: test.send}
+      red: {type: test.send}
+`, Connector)
+	shop := r.Partner("f/shop")
+	shop.OnSend(func(_ context.Context, s enginetest.Send) error {
+		if s.Item.Key == "C" {
+			return flow.Fail(flow.Rejected, "unknown product")
+		}
+		return nil
+	})
+	first := r.Deliver("f/in", "stock.csv", "sku,n\nA,1\nB,2\nC,3\nD,\"4\nA,5\n")
+	var red []string
+	for _, s := range r.Partner("f/red").Sends() {
+		red = append(red, s.Name+" "+s.Data+" "+s.Error.Cause)
+	}
+	slices.Sort(red)
+	expect(t, red, `stock-0000005.txt D,"4 row 5: the quote…`, `stock-0000006.txt A,5 row 6: its key "A" is a duplicate…`)
+	expect(t, []string{r.Job(first).Summary}, "2 succeeded, 3 failed")
+
+	shop.OnSend(nil)
+	second := r.Job(r.Deliver("f/in", "stock.csv", "sku;n\r\nD;4\r\nA;1\r\nB;9\r\nC;3\r\n"))
+	var keys []string
+	for _, s := range shop.Sends()[3:] {
+		keys = append(keys, s.Item.Key)
+	}
+	slices.Sort(keys)
+	if strings.Join(keys, "") != "BCD" || second.Skipped != 1 || second.Status != flow.StatusSucceeded {
+		t.Errorf("sent %v, skipped %d, %s", keys, second.Skipped, second.Status)
+	}
+	expect(t, []string{r.Job(first).Summary}, "2 succeeded, 2 failed, 1 superseded")
+}
