@@ -222,7 +222,7 @@ func (b *board) mend(n flow.Notice) {
 // raise opens a condition, or only updates its text.
 func (b *board) raise(n flow.Notice, severity string) *incident {
 	i := b.touch(formCondition, n, severity)
-	if i.Total == 0 {
+	if i.Job, i.Step = n.Job, n.Step; i.Total == 0 {
 		i.count(n)
 	}
 	return i
@@ -266,12 +266,12 @@ func (b *board) tell(silences map[flow.Address]Silence, hurry bool) (next time.T
 		due, why := i.due(b.Alerts)
 		silence := silences[i.Connector]
 		if hurry && (why == dueNews || why == dueResolved) {
-			due = sooner(due, b.now)
+			due = flow.Earliest(due, b.now)
 		}
 		switch {
 		case why == notDue:
 		case later(due, silence.Until).After(b.now):
-			next = sooner(next, later(due, silence.Until))
+			next = flow.Earliest(next, later(due, silence.Until))
 		case why == dueEnd:
 			i.Resolved, i.Closed, b.changed[i] = i.Updated, true, true
 		default:
@@ -283,7 +283,7 @@ func (b *board) tell(silences map[flow.Address]Silence, hurry bool) (next time.T
 			i.told(b.now)
 			b.changed[i] = true
 			due, _ = i.due(b.Alerts)
-			next = sooner(next, due)
+			next = flow.Earliest(next, due)
 		}
 	}
 	return next

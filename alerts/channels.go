@@ -71,19 +71,8 @@ func newSettings(cfg *config.Config) *settings {
 	if s.Heartbeat != nil {
 		secrets = append(secrets, s.Heartbeat.URL)
 	}
-	s.secrets = masker(secrets)
+	s.secrets = flow.NewRedactor(secrets)
 	return s
-}
-
-func masker(secrets []flow.Secret) *strings.Replacer {
-	slices.SortFunc(secrets, func(a, b flow.Secret) int { return len(b) - len(a) })
-	var pairs []string
-	for _, secret := range secrets {
-		if secret != "" {
-			pairs = append(pairs, secret.Reveal(), "***")
-		}
-	}
-	return strings.NewReplacer(pairs...)
 }
 
 func (s *settings) mask(text string) string { return s.secrets.Replace(text) }

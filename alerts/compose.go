@@ -130,14 +130,14 @@ func (b *board) footer(i *incident, why reason) string {
 	var next string
 	switch {
 	case i.Form != formCondition:
-		next = fmt.Sprintf("Further trouble of this kind is summed up every %s.", flow.FormatDuration(b.GroupInterval))
+		next = fmt.Sprintf("More of this is summed up every %s.", flow.FormatDuration(b.GroupInterval))
 	case b.RemindEvery > 0:
 		next = fmt.Sprintf("A reminder follows every %s until it clears.", flow.FormatDuration(b.RemindEvery))
 	default:
 		next = "You will hear when it clears."
 	}
 	if i.Connector != "" {
-		next += fmt.Sprintf("\nFor quiet during maintenance: waybill alerts silence %s 2h", i.Connector)
+		next += fmt.Sprintf("\nFor quiet during maintenance:\nwaybill alerts silence %s 2h", i.Connector)
 	}
 	return next + "\n" + signature()
 }

@@ -33,18 +33,23 @@ var wordings = map[string]wording{
 	},
 	flow.ConditionSlow: {
 		"files are taking too long", "Files are taking too long at @.",
-		"They are kept, and have not failed.",
+		"They have not failed.",
 		"no files are late any more", "No files are late at @ any more.", "waybill jobs ",
 	},
 	flow.ConditionParked: {
 		"files wait at a connector that is gone", "Files are waiting at @, which is no longer in the flow file.",
-		"They are kept, and go on if the name returns.",
+		"Nothing is lost.",
 		"no files are parked any more", "No files are parked at @ any more.", "waybill jobs ",
 	},
 	flow.ConditionDisk: {
 		"the disk is filling", "The disk of Waybill's data folder is filling.",
-		"Accepted files are safe. Waybill stops taking new ones before the disk is full, and goes on delivering.",
+		"The files that Waybill has accepted are safe.",
 		"the disk has room again", "The disk of Waybill's data folder has room again.", "waybill status",
+	},
+	flow.ConditionStore: {
+		"the store is failing", "Waybill cannot use its store.",
+		"No file is let go of that is not safely kept. Until the store works, files wait and alerts about them are late.",
+		"the store works again", "Waybill's store works again.", "waybill status",
 	},
 	flow.ConditionCertificate: {
 		"a certificate is at or near its end", "A certificate that @ depends on is at or near its end.",
@@ -99,7 +104,7 @@ func wordingOf(i *incident) wording {
 	if i.Kind == kindExpect && i.Severity == config.SeverityWarning && i.Open() {
 		return soonWording
 	}
-	kind, _, _ := strings.Cut(i.Kind, ":") // one connector may have several of a kind
+	kind := i.Kind
 	if w, known := wordings[kind]; known {
 		return w
 	}
@@ -119,12 +124,17 @@ func (b *board) conditionLetter(i *incident, why reason) notify.Letter {
 		cause.Text += fmt.Sprintf(" (%s, %s)", i.Class, notify.Attempts(1, n.Most, n.Most))
 	}
 	l.Add(cause)
-	l.Add(notify.Fact{Label: "Fix", Text: i.Hint})
-	if strings.HasSuffix(w.command, " ") {
+	advice := notify.Advice(i.Hint)
+	l.Add(advice)
+	if advice.Command != "" {
+		w.command = ""
+	} else if strings.HasSuffix(w.command, " ") {
 		w.command += fmt.Sprintf("--flow %s --connector %s", i.Connector.Flow(), i.Connector.Name())
 	}
 	l.Add(notify.Fact{Label: "Check", Command: w.command})
-	l.Add(notify.Fact{Label: "Since", Text: since})
+	if i.Kind != kindExpect || why == dueReminder { // its cause has the times that matter
+		l.Add(notify.Fact{Label: "Since", Text: since})
+	}
 	return l
 }
 
@@ -135,6 +145,9 @@ func (b *board) clearedLetter(i *incident) notify.Letter {
 	if i.Kind == kindPoll && i.Mends[flow.Canceled] > 0 {
 		ending = "An operator dismissed it."
 	}
+	if failed := b.failedAt(i.Connector); i.Kind == flow.ConditionSlow && failed > 0 {
+		ending = fmt.Sprintf("No files are late any more, but %s failed there. That has an alert of its own.", number(failed, "1 file has", flow.Plural(failed, "file")+" have"))
+	}
 	if ending != "" { // nobody has seen the trouble end
 		l.Subject, l.Impact = "alert closed: "+w.subject, fmt.Sprintf("The alert about %s is closed.", i.where())
 	}
@@ -144,6 +157,15 @@ func (b *board) clearedLetter(i *incident) notify.Letter {
 	l.Add(b.lastedFact(i))
 	l.Add(notify.Fact{Label: "Was", Text: i.Cause})
 	return l
+}
+
+func (b *board) failedAt(connector flow.Address) (files int) {
+	for _, i := range b.list {
+		if i.Connector == connector && i.Form == formFiles {
+			files += i.Failed
+		}
+	}
+	return files
 }
 
 // reportNouns name one report of each kind that connectors are known to make.
@@ -166,7 +188,7 @@ func (b *board) reportsLetter(i *incident) notify.Letter {
 	l := notify.Letter{Subject: reports(i.Kind, n.Count, more), Standing: "No job has failed for this, so there is nothing to retry here."}
 	l.Impact = fmt.Sprintf("%s has had %s since %s.", i.where(), l.Subject, b.clock(n.Since))
 	l.Add(i.causeFact())
-	l.Add(notify.Fact{Label: "Fix", Text: i.Hint})
+	l.Add(notify.Advice(i.Hint))
 	names := n.namesFact("Names")
 	names.Names = slices.Compact(slices.Sorted(slices.Values(names.Names)))
 	l.Add(names)

@@ -58,9 +58,9 @@ func (b *board) watch(ctx context.Context) (next time.Time, err error) {
 			return next, err
 		}
 		if b.condition(node.Address, kindExpect) != nil {
-			at = sooner(at, b.now.Add(min(lookAgain, cmp.Or(w.Every, lookAgain))))
+			at = flow.Earliest(at, b.now.Add(min(lookAgain, cmp.Or(w.Every, lookAgain))))
 		}
-		next = sooner(next, sooner(at, b.now.Add(longestWatch)))
+		next = flow.Earliest(next, flow.Earliest(at, b.now.Add(longestWatch)))
 		if state := encode(w.state); string(state) != string(stored[node.Address]) {
 			b.change.Watches[node.Address] = state
 		}

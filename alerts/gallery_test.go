@@ -48,7 +48,7 @@ func (r *rig) sendEveryKind() {
 	red := blue
 	red.Error = &flow.Throw{Step: job, Connector: acme, Class: flow.Rejected, Cause: "422 Unprocessable Entity: unknown VAT number", Attempts: 1}
 	report := red
-	report.Report, report.Header = true, flow.Header{"Waybill-Summary": "4,998 succeeded, 2 failed", "Waybill-Report": "orders.csv"}
+	report.Report, report.Header = true, flow.Header{flow.SummaryHeader: "4,998 succeeded, 2 failed", flow.ReportHeader: "orders.csv"}
 	report.Payload = flowtest.Bytes([]byte("orders.csv finished with errors.\n\n" + strings.Repeat("orders-7.json at invoices/acme: unknown VAT number (rejected, 1 attempt)\n", 2)))
 	var all []flow.Delivery
 	for _, m := range []flow.Message{blue, red, report} {

@@ -70,7 +70,7 @@ type incident struct {
 	Via  flow.Via `json:"via,omitempty"`
 	// Verb is what the connector failed to do to its files, such as "delivered".
 	Verb string `json:"verb,omitempty"`
-	// Job and Step are those of the latest throw.
+	// Job and Step are those of the latest throw, or of the step that a condition names.
 	Job  string `json:"job,omitempty"`
 	Step string `json:"step,omitempty"`
 	News news   `json:"news,omitzero"`
@@ -207,14 +207,6 @@ func compare(a, b Incident) int {
 
 func later(a, b time.Time) time.Time {
 	if b.After(a) {
-		return b
-	}
-	return a
-}
-
-// sooner takes the zero time for never.
-func sooner(a, b time.Time) time.Time {
-	if a.IsZero() || !b.IsZero() && b.Before(a) {
 		return b
 	}
 	return a

@@ -202,7 +202,7 @@ func TestSilence(t *testing.T) {
 		t.Errorf("incident %+v", i)
 	}
 	r.pass(time.Minute)
-	for _, m := range r.take("[FAILED] invoices/acme: 4 files not delivered", "[RESOLVED] invoices/acme: no files are late any more") {
+	for _, m := range r.take("[FAILED] invoices/acme: 4 files not delivered", "[RESOLVED] invoices/acme: alert closed: files are taking too long") {
 		r.wantText(m.Text, "silenced, from 09:14 UTC to 11:14 UTC, by ann")
 	}
 

@@ -120,7 +120,7 @@ func (s *Sink) Outbox(ctx context.Context) (Outbox, error) {
 	var outbox Outbox
 	var failures []string
 	for _, q := range queues {
-		outbox.Pending, outbox.Oldest = outbox.Pending+q.Count, sooner(outbox.Oldest, q.Oldest)
+		outbox.Pending, outbox.Oldest = outbox.Pending+q.Count, flow.Earliest(outbox.Oldest, q.Oldest)
 		if q.Error != "" {
 			failures = append(failures, q.Sink+": "+q.Error)
 		}
@@ -165,11 +165,16 @@ func (s *Sink) Test(ctx context.Context) []Result {
 	if settings.Heartbeat != nil {
 		channels = append(channels, channel{name: SinkHeartbeat, send: func(ctx context.Context, _ *Envelope, _ time.Time) error { return ping(ctx, settings.Heartbeat) }})
 	}
-	sample, results := s.sample(settings), make([]Result, len(channels))
+	return s.broadcast(ctx, settings, channels, s.sample(settings), everybody)
+}
+
+// broadcast makes one try at each channel, past the outbox.
+func (s *Sink) broadcast(ctx context.Context, settings *settings, channels []channel, a Alert, to []string) []Result {
+	results := make([]Result, len(channels))
 	var all sync.WaitGroup
 	for i, c := range channels {
 		all.Go(func() {
-			e := Envelope{Sink: c.name, Alert: sample, To: everybody}
+			e := Envelope{Sink: c.name, Alert: a, To: to}
 			err := s.send(ctx, c, &e)
 			results[i] = settings.result(e, err)
 		})

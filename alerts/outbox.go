@@ -100,7 +100,7 @@ func (r *round) start(ctx context.Context) (next time.Time, err error) {
 			l.due = now
 		}
 		if r.hung[name] || l.due.After(now) {
-			next = sooner(next, later(l.due, now))
+			next = flow.Earliest(next, later(l.due, now))
 			return
 		}
 		r.busy[name], l.tried = true, newest

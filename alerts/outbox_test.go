@@ -305,3 +305,30 @@ func TestDrillSendsNothing(t *testing.T) {
 	r.take()
 	r.wantIdle()
 }
+
+func TestDeadStoreIsToldDirectly(t *testing.T) {
+	r := newRig(t)
+	r.must(r.store.Close())
+	r.work()
+	r.pass(50 * time.Second)
+	r.take()
+	r.pass(time.Hour)
+	r.wantText(r.take("[FAILED] Waybill: the store is failing")[0].Text, "closed")
+}
+
+func TestMailThatCannotBeRecordedIsNotRepeated(t *testing.T) {
+	r := newRig(t)
+	r.server.Script(func(stage smtptest.Stage, _ string) error {
+		if stage == smtptest.Taken {
+			return r.store.Close()
+		}
+		return nil
+	})
+	r.notify(thrown(acme, 1))
+	r.pass(10 * time.Second)
+	r.server.Script(nil)
+	r.store = openStore(t, r.dir, r.time)
+	r.pass(time.Minute)
+	r.take("[FAILED] invoices/acme: 1 file not delivered")
+	r.wantIdle()
+}

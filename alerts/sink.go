@@ -15,6 +15,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/waybill-flow/waybill/flow"
 	"github.com/waybill-flow/waybill/flow/config"
 	"github.com/waybill-flow/waybill/flow/store"
 )
@@ -41,6 +42,7 @@ type Sink struct {
 	opts     Options
 	settings atomic.Pointer[settings]
 	drill    sync.Mutex
+	alarm    alarm
 
 	// working guards the rest, which only spares work: a new Sink does everything at once.
 	working sync.Mutex
@@ -82,10 +84,11 @@ func (s *Sink) Work(ctx context.Context) (next time.Time) {
 		retry, queueErr := r.start(ctx)
 		if err = errors.Join(err, queueErr); err != nil && ctx.Err() == nil {
 			s.opts.Log.Error("alerts cannot use the store", "error", err)
+			s.StoreFailed(ctx, err)
 			next = s.now().Add(storeRetry)
 		}
 		if !r.wait() {
-			return sooner(next, retry)
+			return flow.Earliest(next, retry)
 		}
 	}
 	r.finish()
@@ -151,7 +154,7 @@ func (s *Sink) review(ctx context.Context, hurry bool) (next time.Time, err erro
 	if more {
 		next = b.now
 	}
-	return sooner(next, watchAt), s.prune(ctx, b.now)
+	return flow.Earliest(next, watchAt), s.prune(ctx, b.now)
 }
 
 // prune is never a reason to be called, since nothing piles up while we are not.

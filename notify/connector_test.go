@@ -70,7 +70,7 @@ func TestDefaultMails(t *testing.T) {
 	source := failed("inbox.failure-report.txt")
 	source.Report = true
 	job := failed("orders.csv.failure-report.txt")
-	job.Report, job.Header = true, flow.Header{summaryHeader: "4,990 succeeded, 10 failed", subjectHeader: "orders.csv"}
+	job.Report, job.Header = true, flow.Header{flow.SummaryHeader: "4,990 succeeded, 10 failed", flow.ReportHeader: "orders.csv"}
 	job.Payload = flowtest.Bytes([]byte("orders.csv finished with errors.\n\nrow 7 was refused\n"))
 
 	for subject, c := range map[string]struct {

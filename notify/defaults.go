@@ -9,16 +9,13 @@ import (
 	"github.com/waybill-flow/waybill/flow"
 )
 
-const (
-	summaryHeader = "Waybill-Summary" // marks the report of a job that finished with errors
-	subjectHeader = "Waybill-Report"  // names the file that a report is about
-	maxReport     = 32 << 10          // bytes of a report that a mail quotes
-)
+// maxReport is how many bytes of a report a mail reads.
+const maxReport = 32 << 10
 
 // letter is the default account of a message, with the connector's own subject and body in place.
 func (c *connector) letter(m flow.Message) (l Letter, err error) {
 	switch {
-	case m.Report && m.Header[summaryHeader] != "":
+	case m.Report && m.Header[flow.SummaryHeader] != "":
 		l, err = jobLetter(m)
 	case m.Report && m.Error != nil:
 		l = sourceLetter(m)
@@ -65,7 +62,7 @@ func (c *connector) leftOut(m flow.Message) Fact {
 func title(m flow.Message) string {
 	switch {
 	case m.Report:
-		return Name(cmp.Or(m.Header[subjectHeader], m.Name))
+		return Name(cmp.Or(m.Header[flow.ReportHeader], m.Name))
 	case m.Item == nil:
 		return Name(m.Name)
 	case m.Item.Key != "":
@@ -104,13 +101,13 @@ func sourceLetter(m flow.Message) Letter {
 		Standing: "What it could not take stays where it is.",
 		Facts:    []Fact{causeFact(t)},
 	}
-	l.Add(Fact{Label: "Fix", Text: Prose(t.Hint)})
+	l.Add(Advice(Prose(t.Hint)))
 	l.Add(showFact(m))
 	return l
 }
 
 func jobLetter(m flow.Message) (Letter, error) {
-	summary := Line(m.Header[summaryHeader])
+	summary := Line(m.Header[flow.SummaryHeader])
 	l := Letter{
 		Tone:     Failed,
 		Subject:  fmt.Sprintf("[FAILED] %s: %s finished with errors (%s)", m.Flow, title(m), summary),

@@ -98,10 +98,22 @@ func Attempts(count, least, most int) string {
 	return flow.Plural(most, "attempt")
 }
 
+// Advice sets a hint apart from the command that it may end in.
+func Advice(hint string) Fact {
+	if i := strings.LastIndex(hint, ": waybill "); i >= 0 && !strings.Contains(hint[i:], "\n") && !strings.HasSuffix(hint, ".") {
+		return Fact{Label: "Fix", Text: hint[:i+1], Command: hint[i+2:]}
+	}
+	return Fact{Label: "Fix", Text: hint}
+}
+
 // Fix tells what to do about failed steps: the hint or else the usual mend for their class, and
 // then the retry command.
 func Fix(class flow.Class, hint, retry string) Fact {
-	text := join(" ", Prose(cmp.Or(hint, usualMends[class])), "Then run:")
+	text, gap := Prose(cmp.Or(hint, usualMends[class])), " "
+	if !strings.HasSuffix(text, ".") { // it ends in a command or a path
+		gap = "\n"
+	}
+	text = join(gap, text, "Then run:")
 	if class == flow.Rejected && hint == "" {
 		text = "A retry sends the same bytes. If they are at fault, cancel, and send in a corrected file. If the refusal has been lifted, run:"
 	}

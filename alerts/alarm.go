@@ -1,0 +1,57 @@
+package alerts
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/waybill-flow/waybill/flow"
+	"github.com/waybill-flow/waybill/flow/config"
+	"github.com/waybill-flow/waybill/notify"
+)
+
+const (
+	// alarmAfter is how long the store must fail before the alarm goes past it.
+	alarmAfter = time.Minute
+	// alarmCalm is the time without a failure that ends one spell of them. It is longer than a try at a sink.
+	alarmCalm = 5 * time.Minute
+	// alarmAgain is the least time between alarms that got out.
+	alarmAgain = 4 * time.Hour
+)
+
+// An alarm is the one alert that cannot go by way of the store.
+type alarm struct {
+	sync.Mutex
+	first, last, next time.Time
+}
+
+// StoreFailed is for each failure to store a notice. Once they have gone on for a minute it tells
+// the sinks directly, which may take as long as they do.
+func (s *Sink) StoreFailed(ctx context.Context, cause error) {
+	a, now := &s.alarm, s.now()
+	if !a.TryLock() {
+		return
+	}
+	defer a.Unlock()
+	if now.Sub(a.last) > alarmCalm {
+		a.first = now
+	}
+	if a.last = now; now.Sub(a.first) < alarmAfter || now.Before(a.next) {
+		return
+	}
+
+	b := &board{settings: s.settings.Load(), now: now}
+	alert := b.compose(&incident{Form: formCondition, Incident: Incident{
+		ID: uuid.NewString(), Kind: flow.ConditionStore, Severity: config.SeverityFailed, Opened: a.first,
+		Cause: notify.Prose(b.mask(cause.Error())), Hint: "Check the space and the health of the disk or the database.",
+	}}, dueNews)
+	alert.Letter.Footer = signature()
+	channels := slices.DeleteFunc(slices.Clone(b.channels), func(c channel) bool { return !c.hears(alert) })
+	results := s.broadcast(ctx, b.settings, channels, alert, b.recipients(alert))
+	if a.next = now.Add(maxRetry); slices.ContainsFunc(results, func(r Result) bool { return r.Detail != "" }) {
+		a.next = now.Add(alarmAgain)
+	}
+}
