@@ -1,0 +1,110 @@
+package http
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/waybill-flow/waybill/connectors/internal/httpx"
+	"github.com/waybill-flow/waybill/flow"
+)
+
+const (
+	// headerAckURL is sent in this spelling, which is not Go's canonical one.
+	headerAckURL = "Waybill-Ack-URL"
+	ackPrefix    = "/waybill/ack/"
+
+	largestAck  flow.Size = 64 << 10
+	ackPatience           = 30 * time.Second
+)
+
+func (s *sender) ackPath() string { return ackPrefix + string(s.env.Address) + "/" }
+
+func (s *sender) ackURL(token string) string {
+	return s.env.Site.PublicURL + (&url.URL{Path: s.ackPath()}).EscapedPath() + token
+}
+
+// AckRoutes returns none without ack: callback, so that the listener need not open.
+func (s *sender) AckRoutes() []flow.Route {
+	if !s.settings.awaitsAck() {
+		return nil
+	}
+	return []flow.Route{{Path: s.ackPath() + "*", Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		err := s.takeAck(w, r)
+		if errors.Is(err, flow.ErrNotFound) {
+			err = refuse(http.StatusNotFound, "no delivery has this address")
+		}
+		if err != nil {
+			refused := answerError(w, s.env, err)
+			s.env.Log.Warn("refused an ack", "from", r.RemoteAddr, "status", refused.status, "cause", err)
+			return
+		}
+		w.Header().Set("Content-Type", "application/json")
+		_, _ = io.WriteString(w, "{}\n") // the ack stands even if the partner has gone
+	})}}
+}
+
+func (s *sender) takeAck(w http.ResponseWriter, r *http.Request) error {
+	// Link scanners and previews follow any address that they see.
+	if r.Method != http.MethodPost {
+		w.Header().Set("Allow", http.MethodPost)
+		return refuse(http.StatusMethodNotAllowed, "acknowledge with POST")
+	}
+	ctx := context.WithoutCancel(r.Context())
+	step, err := s.ownStep(ctx, strings.TrimPrefix(r.URL.Path, s.ackPath()))
+	if err != nil {
+		return err
+	}
+	body, err := openBody(w, r, largestAck, ackPatience)
+	if err != nil {
+		return err
+	}
+	evidence, err := io.ReadAll(body)
+	if err != nil {
+		return err
+	}
+	refusal, err := ackRefusal(evidence)
+	if err != nil {
+		return err
+	}
+	receipt := flow.Receipt{Summary: "acknowledged by callback", Evidence: evidence}
+	if refusal != nil {
+		receipt.Summary = refusal.Cause
+	}
+	return s.env.Acks.Ack(ctx, step, receipt, refusal)
+}
+
+// ownStep turns away the tokens of other connectors, whose acks may need a signature.
+func (s *sender) ownStep(ctx context.Context, token string) (string, error) {
+	step, ok := s.env.Acks.Step(token)
+	if !ok {
+		return "", flow.ErrNotFound
+	}
+	address, _, err := s.env.Acks.Checkpoint(ctx, step)
+	if err == nil && address != s.env.Address {
+		err = flow.ErrNotFound
+	}
+	return step, err
+}
+
+// ackRefusal returns nil for a positive ack. A body that it cannot read is neither kind.
+func ackRefusal(body []byte) (*flow.Failure, error) {
+	var ack struct {
+		Error json.RawMessage `json:"error"`
+	}
+	if len(bytes.TrimSpace(body)) > 0 && json.Unmarshal(body, &ack) != nil {
+		return nil, refuse(http.StatusBadRequest, `send an empty body to acknowledge, or {"error": "why"} to refuse`)
+	}
+	why := string(ack.Error)
+	if why == "" || why == "null" || why == "false" || why == `""` {
+		return nil, nil
+	}
+	_ = json.Unmarshal(ack.Error, &why) // what is not a string is quoted as it came
+	return flow.Fail(flow.Denied, "the partner refused it: %s", httpx.Quote(why, "")), nil
+}

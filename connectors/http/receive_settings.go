@@ -1,0 +1,111 @@
+// Package http holds the connectors http.receive and http.send.
+package http
+
+import (
+	"crypto/sha256"
+	"crypto/subtle"
+	"errors"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/waybill-flow/waybill/connectors/internal/httpx"
+	"github.com/waybill-flow/waybill/flow"
+)
+
+// Receive is the type http.receive.
+var Receive = flow.Define("http.receive", `Takes files that partners POST or PUT to a path on the shared listener.
+
+It answers `+"`202 {\"job\": \"<id>\"}`"+` once the file is on disk. The file's name comes from `+"`?name=`"+` or
+Content-Disposition. A repeated Idempotency-Key gets the first answer again and makes no second job.`, newReceiver)
+
+type receiveSettings struct {
+	Path        string        `yaml:"path" required:"true" doc:"The path on the listener, such as /orders. If it ends in /*, the rest of a request's path names the file."`
+	Auth        receiveAuth   `yaml:"auth" required:"true" doc:"Who may send: none, {bearer: TOKEN} or {basic: {username: NAME, password: PASSWORD}}."`
+	Signature   *verifying    `yaml:"signature" doc:"Takes only requests with a Standard Webhooks signature."`
+	MaxSize     flow.Size     `yaml:"max_size" default:"10GiB" min:"1B" doc:"The largest request. A larger one gets 413."`
+	Multipart   bool          `yaml:"multipart" default:"true" doc:"Takes each file out of a multipart/form-data upload. If false, the whole form is one file."`
+	KeepHeaders []string      `yaml:"keep_headers" doc:"Headers to keep on the message although their names look like credentials, such as X-Routing-Key."`
+	ReadTimeout time.Duration `yaml:"read_timeout" default:"1m" min:"10ms" doc:"How long an upload may stand still before it is cut."`
+}
+
+func (s *receiveSettings) Check(flow.Site) []flow.Problem {
+	for _, name := range s.KeepHeaders {
+		if slices.Contains([]string{"Authorization", "Proxy-Authorization", "Cookie"}, http.CanonicalHeaderKey(name)) {
+			return []flow.Problem{{Key: "keep_headers", Text: "keep_headers would store the login in " + name + " with each file; remove it"}}
+		}
+	}
+	var fault string
+	switch {
+	case !strings.HasPrefix(s.Path, "/"):
+		fault = "path must start with a slash, as in /orders; the host and port come from listen"
+	case strings.ContainsAny(strings.TrimSuffix(s.Path, "/*"), "*?#%"):
+		fault = "path is plain text without ?, # or %, and takes * only as a final /*"
+	case strings.HasPrefix(s.Path, ackPrefix):
+		fault = "paths under " + ackPrefix + " are for acknowledgments; choose another"
+	default:
+		return nil
+	}
+	return []flow.Problem{{Key: "path", Text: fault}}
+}
+
+func (s *receiveSettings) Traits() flow.Traits {
+	return flow.Traits{Claims: []flow.Claim{{Key: "path", What: "the path " + s.Path}}}
+}
+
+type receiveAuth struct {
+	Bearer flow.Secret  `yaml:"bearer" doc:"The token that partners send in the Authorization header."`
+	Basic  *httpx.Basic `yaml:"basic" doc:"The name and password that partners send by HTTP Basic authentication."`
+
+	none bool
+}
+
+func (a *receiveAuth) UnmarshalText(text []byte) error {
+	if a.none = string(text) == "none"; !a.none {
+		return errors.New("write none, {bearer: TOKEN} or {basic: {username: NAME, password: PASSWORD}}")
+	}
+	return nil
+}
+
+func (a receiveAuth) Check(flow.Site) []flow.Problem {
+	switch {
+	case !httpx.ExactlyOne(a.none, a.token() != "", a.Basic != nil):
+		return []flow.Problem{{Text: "auth takes exactly one of bearer and basic, and it must not be empty; to let anyone send, write auth: none"}}
+	case a.Basic != nil && a.Basic.Password == "":
+		return []flow.Problem{{Key: "basic", Text: "basic needs a password; to let anyone send, write auth: none"}}
+	}
+	return nil
+}
+
+func (a receiveAuth) token() string { return strings.TrimSpace(a.Bearer.Reveal()) }
+
+// A gate checks logins. It compares hashes, so that its timing shows neither a secret nor its length.
+type gate struct {
+	// scheme is "" if anyone may pass.
+	scheme string
+	want   [32]byte
+}
+
+func (a receiveAuth) gate() gate {
+	switch {
+	case a.none:
+		return gate{}
+	case a.Basic != nil:
+		return gate{"Basic", sha256.Sum256([]byte(a.Basic.Username + ":" + a.Basic.Password.Reveal()))}
+	}
+	return gate{"Bearer", sha256.Sum256([]byte(a.token()))}
+}
+
+func (g gate) admits(r *http.Request) bool {
+	if g.scheme == "" {
+		return true
+	}
+	scheme, offered, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	offered = strings.TrimSpace(offered)
+	if username, password, ok := r.BasicAuth(); ok {
+		offered = username + ":" + password
+	}
+	got := sha256.Sum256([]byte(offered))
+	return subtle.ConstantTimeCompare(got[:], g.want[:]) == 1 && strings.EqualFold(scheme, g.scheme)
+}
