@@ -6,6 +6,7 @@ import (
 	"github.com/waybill-flow/waybill/connectors/branch"
 	"github.com/waybill-flow/waybill/connectors/exec"
 	"github.com/waybill-flow/waybill/connectors/folder"
+	"github.com/waybill-flow/waybill/connectors/http"
 	"github.com/waybill-flow/waybill/connectors/pgp"
 	"github.com/waybill-flow/waybill/connectors/sftp"
 	"github.com/waybill-flow/waybill/connectors/split"
@@ -21,6 +22,8 @@ func All() []flow.Type {
 		folder.Send,
 		sftp.Receive,
 		sftp.Send,
+		http.Receive,
+		http.Send,
 		as2.Receive,
 		as2.Send,
 		notify.Connector,
