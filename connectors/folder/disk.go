@@ -96,7 +96,9 @@ func (d *disk) List(ctx context.Context, dir string) ([]files.Entry, error) {
 		}
 		for _, name := range names {
 			if f, err := lstat(folder, name); err == nil {
-				entries = append(entries, d.entry(dir, name, f))
+				if e := d.entry(dir, name, f); !sweep(dir, e) {
+					entries = append(entries, e)
+				}
 			} else if !errors.Is(err, fs.ErrNotExist) {
 				return nil, err
 			}

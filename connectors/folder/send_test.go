@@ -150,10 +150,10 @@ func TestTheCheckpointDecidesWhatARetryDoes(t *testing.T) {
 func TestNames(t *testing.T) {
 	target, dir := newTarget(t, "name: '{{.Flow}}/{{.Stem}}.out'")
 	step := newStep("s/a.xml", "x")
-	report := newStep("s/a.xml", "no listing")
+	report := newStep("s/a.xml.failure-report.txt", "no listing")
 	report.Report = true
 	must(t, errors.Join(send(t, target, step), send(t, target, report)))
-	dir.Want(t, contents{step.Flow + "/s/a.out": "x", step.Flow + "/s/a.out.waybill-report.txt": "no listing"})
+	dir.Want(t, contents{step.Flow + "/s/a.out": "x", step.Flow + "/s/a.xml.failure-report.out.failure-report.txt": "no listing"})
 
 	target, _ = newTarget(t, "")
 	for _, name := range []string{"", "/etc/a", "s/", "s//a", "../a", `s\..\..\a`, "a\x00"} {

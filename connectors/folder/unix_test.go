@@ -53,3 +53,15 @@ func TestRenamesNeverReplace(t *testing.T) {
 		dir.Want(t, contents{"b": "2", "c": "1"})
 	}
 }
+
+func TestOnlyTheTakenVersionIsEverDeleted(t *testing.T) {
+	s := newSource(t, "")
+	s.dir.Put(t, "a.csv", "old")
+	old, err := s.disk.Stat(t.Context(), s.dir.Path("a.csv"))
+	must(t, err)
+	must(t, os.Rename(s.dir.Path("a.csv"), s.dir.Path(doomedPrefix+"crash-"+old.Version)))
+	s.dir.Put(t, "a.csv", "newer")
+	must(t, s.disk.RemoveVersion(t.Context(), s.dir.Path("a.csv"), old.Version))
+	s.poll("a.csv=newer")
+	s.dir.Want(t, contents{})
+}

@@ -77,8 +77,8 @@ func (d *download) fetch(buffer []byte) {
 	d.coming = b
 	go func() {
 		n, err := d.file.ReadAt(b.data, offset)
-		// A lost connection may wrap io.EOF; only the bare one is the server's word.
-		if b.data, b.short = b.data[:n], err == io.EOF; b.short {
+		b.data, b.short = b.data[:n], err == io.EOF //nolint:errorlint // a lost connection may wrap io.EOF
+		if b.short {
 			err = nil
 		}
 		b.done <- err

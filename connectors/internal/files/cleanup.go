@@ -98,7 +98,11 @@ func (p *pass) clean(ctx context.Context, e Entry) error {
 	case p.After == afterMove:
 		err = p.move(ctx, file, path.Join(p.moveTo, e.Name))
 	default:
-		err = p.fs.Remove(ctx, file)
+		if careful, ok := p.fs.(VersionRemover); ok {
+			err = careful.RemoveVersion(ctx, file, e.Version)
+		} else {
+			err = p.fs.Remove(ctx, file)
+		}
 	}
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		if errors.Is(err, ErrNoAnswer) { // what is there next time may be a new file

@@ -56,6 +56,12 @@ type Syncer interface {
 	Sync(ctx context.Context, dir string) error
 }
 
+// A VersionRemover is a Source that can make sure which file it removes, in place of Remove.
+type VersionRemover interface {
+	// RemoveVersion leaves another version where it is, which is no error.
+	RemoveVersion(ctx context.Context, path, version string) error
+}
+
 // ErrNoAnswer marks a request that may have been carried out, as when the link drops.
 var ErrNoAnswer = errors.New("no answer")
 

@@ -14,8 +14,8 @@ import (
 	"github.com/waybill-flow/waybill/flow"
 )
 
-// reportEnding marks a message that stands for no file.
-const reportEnding = ".waybill-report.txt"
+// reportEnding marks a message that stands for no file. No name template takes it away.
+const reportEnding = ".failure-report.txt"
 
 // A Placer is a flow.Target and flow.Overwriter that puts files in a folder.
 //
@@ -66,7 +66,7 @@ func (p *Placer) wanted(m flow.Message) (string, error) {
 			return "", err
 		}
 	}
-	if m.Report {
+	if m.Report && !strings.HasSuffix(name, reportEnding) {
 		name = fit(name, reportEnding)
 	}
 	return p.inside(name)

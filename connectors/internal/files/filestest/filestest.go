@@ -123,11 +123,11 @@ func WantJobs(t testing.TB, in *flowtest.Intake, want ...string) {
 }
 
 // WantFailure ends the test unless err has this class, and these words in its cause or hint.
-func WantFailure(t testing.TB, err error, class flow.Class, words string) *flow.Failure {
+func WantFailure(t testing.TB, err error, class flow.Class, words string) flow.Failure {
 	t.Helper()
 	f := flow.AsFailure(err)
 	if f == nil || f.Class != class || !strings.Contains(f.Cause+" "+f.Hint, words) {
 		t.Fatalf("got %#v, want a %s failure with %q", f, class, words)
 	}
-	return f
+	return *f
 }
