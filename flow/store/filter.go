@@ -93,16 +93,11 @@ type search struct {
 	store *Store
 	// connectors are those that the filter names, or nil for all.
 	connectors []flow.Address
-	// queues are the parts of the index steps_open that hold every match, if indexed.
-	queues  []queue
-	indexed bool
+	// parts are queried one by one: each connector that may have a match in the index steps_open, or
+	// only "" for the whole table.
+	parts []flow.Address
 	// first and last bound the keys.
 	first, last int64
-}
-
-type queue struct {
-	connector flow.Address
-	state     flow.StepState
 }
 
 func (s *Store) search(ctx context.Context, f Filter) (*search, error) {
@@ -115,7 +110,6 @@ func (s *Store) search(ctx context.Context, f Filter) (*search, error) {
 	}
 	states := f.states()
 	q := &search{Filter: f, store: s, last: math.MaxInt64}
-	q.indexed = states != nil && !slices.Contains(states, flow.Succeeded) && f.Ref == ""
 	if f.Flow != "" || f.Connector != "" {
 		q.connectors = []flow.Address{""} // never an empty list in SQL
 	}
@@ -126,11 +120,12 @@ func (s *Store) search(ctx context.Context, f Filter) (*search, error) {
 		if q.connectors != nil {
 			q.connectors = append(q.connectors, connector)
 		}
-		for _, state := range states {
-			if tally.Steps[state] > 0 {
-				q.queues = append(q.queues, queue{connector, state})
-			}
+		if tally.Steps.Unfinished() > 0 || slices.ContainsFunc(states, func(s flow.StepState) bool { return tally.Steps[s] > 0 }) {
+			q.parts = append(q.parts, connector)
 		}
+	}
+	if states == nil || slices.Contains(states, flow.Succeeded) || f.Ref != "" {
+		q.parts = []flow.Address{""}
 	}
 	if f.Job != "" {
 		_, key := parseID(f.Job)
@@ -172,12 +167,29 @@ func (q *search) glob(c *conditions, column string) string {
 
 var stepOfJob = fmt.Sprintf("steps.id BETWEEN jobs.id AND jobs.id + %d", MaxSteps)
 
-// stepConditions selects the matching steps of one queue, or of the whole table for nil.
-func (q *search) stepConditions(part *queue, first, last int64) *conditions {
+// selectPart reads a part's first matches between two keys. Its states are read in one statement, so
+// that a step that moves between them is not missed.
+func (q *search) selectPart(ctx context.Context, part flow.Address, columns string, first, last int64, order string, limit int,
+	scan func(*sql.Rows) error,
+) error {
+	states := q.states()
+	if part == "" {
+		states = []flow.StepState{""}
+	}
 	c := new(conditions)
-	c.and("steps.id BETWEEN " + c.values.add(first) + " AND " + c.values.add(last))
-	if part != nil {
-		c.and("connector = " + c.values.add(string(part.connector)) + " AND state = " + c.values.add(string(part.state)))
+	end := fmt.Sprintf(" ORDER BY id %s LIMIT %d", order, limit)
+	var arms []string
+	for _, state := range states {
+		c.and("steps.id BETWEEN " + c.values.add(first) + " AND " + c.values.add(last))
+		q.stepConditions(c, part, state)
+		arms = append(arms, "SELECT * FROM (SELECT "+columns+" FROM steps WHERE "+c.take()+end+") AS arm")
+	}
+	return q.query(ctx, strings.Join(arms, " UNION ALL ")+end, c.values, scan)
+}
+
+func (q *search) stepConditions(c *conditions, part flow.Address, state flow.StepState) {
+	if part != "" {
+		c.and("connector = " + c.values.add(string(part)) + " AND state = " + c.values.add(string(state)))
 		c.and("state <> 'succeeded'")
 	} else {
 		// The concatenations keep the planner from an index that would need a sort.
@@ -202,7 +214,6 @@ func (q *search) stepConditions(part *queue, first, last int64) *conditions {
 		c.and(fmt.Sprintf(`steps.id IN (SELECT id FROM steps WHERE ref = %[1]s UNION SELECT id FROM steps WHERE item = %[1]s
 			UNION SELECT steps.id FROM jobs CROSS JOIN steps WHERE jobs.ref = %[1]s AND %[2]s)`, c.values.add(searchable(q.Ref)), stepOfJob))
 	}
-	return c
 }
 
 func (q *search) period(c *conditions) string {
@@ -215,18 +226,6 @@ func (q *search) period(c *conditions) string {
 
 // nanoseconds is UnixNano for any time that a user may type.
 func nanoseconds(t time.Time) int64 { return int64(t.Sub(time.Unix(0, 0))) }
-
-// parts lists what to query: each queue, or the whole table.
-func (q *search) parts() []*queue {
-	if !q.indexed {
-		return []*queue{nil}
-	}
-	parts := make([]*queue, len(q.queues))
-	for i := range q.queues {
-		parts[i] = &q.queues[i]
-	}
-	return parts
-}
 
 // query runs SQL that was put together for this search, and so is not worth keeping prepared.
 func (q *search) query(ctx context.Context, query string, values args, scan func(*sql.Rows) error) error {

@@ -33,10 +33,8 @@ func (s *Store) Steps(ctx context.Context, f Filter) iter.Seq2[flow.Step, error]
 func (q *search) steps(ctx context.Context, limit int) ([]*stepRow, error) {
 	var rows []*stepRow
 	last := q.last
-	for _, part := range q.parts() {
-		c := q.stepConditions(part, q.first, last)
-		query := fmt.Sprintf("%sWHERE %s ORDER BY id LIMIT %d", selectSteps, c.take(), limit)
-		if err := q.query(ctx, query, c.values, scanSteps(&rows)); err != nil {
+	for _, part := range q.parts {
+		if err := q.selectPart(ctx, part, stepColumns, q.first, last, "ASC", limit, scanSteps(&rows)); err != nil {
 			return nil, err
 		}
 		slices.SortFunc(rows, func(a, b *stepRow) int { return cmp.Compare(a.key, b.key) })
@@ -48,7 +46,7 @@ func (q *search) steps(ctx context.Context, limit int) ([]*stepRow, error) {
 		q.first = rows[len(rows)-1].key + 1
 	}
 	if len(rows) < limit {
-		q.queues, q.indexed = nil, true // nothing is left to read
+		q.parts = nil // nothing is left to read
 	}
 	return rows, nil
 }
@@ -113,12 +111,10 @@ func (q *search) jobConditions(c *conditions) {
 func (q *search) jobKeys(ctx context.Context, limit int) ([]int64, error) {
 	var jobs []int64
 	first := q.first
-	for _, part := range q.parts() {
+	for _, part := range q.parts {
 		for last, found := q.last, 0; found < limit; {
 			var keys []int64
-			c := q.stepConditions(part, first, last)
-			query := fmt.Sprintf("SELECT id FROM steps WHERE %s ORDER BY id DESC LIMIT %d", c.take(), limit)
-			if err := q.query(ctx, query, c.values, collect(&keys)); err != nil {
+			if err := q.selectPart(ctx, part, "id", first, last, "DESC", limit, collect(&keys)); err != nil {
 				return nil, err
 			}
 			for _, key := range keys {

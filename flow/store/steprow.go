@@ -43,7 +43,10 @@ var (
 	historyTable = newTable("history", []string{"step", "seq", "body"}, "")
 )
 
-const selectSteps = `SELECT id, connector, state, body FROM steps `
+const (
+	stepColumns = `id, connector, state, body`
+	selectSteps = `SELECT ` + stepColumns + ` FROM steps `
+)
 
 // scanSteps reads the rows of selectSteps.
 func scanSteps(list *[]*stepRow) func(*sql.Rows) error {

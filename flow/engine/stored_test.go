@@ -1,0 +1,127 @@
+package engine_test
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/waybill-flow/waybill/flow"
+	"github.com/waybill-flow/waybill/flow/engine/enginetest"
+	"github.com/waybill-flow/waybill/flow/store"
+)
+
+var large = strings.Repeat("x", 100_000)
+
+func payloadFiles(r *enginetest.Rig) []string {
+	return must(filepath.Glob(filepath.Join(r.Config().Site.Data, "payloads", "*")))
+}
+
+func names(jobs []flow.Job) string {
+	var all []string
+	for _, j := range jobs {
+		all = append(all, j.Name)
+	}
+	return strings.Join(all, " ")
+}
+
+func TestRetentionKeepsWhatFailedOrIsUnfinished(t *testing.T) {
+	r, out := start(t, "retention: 2d\n"+usual("retry: {interval: 9d}, warn_after: 99d"))
+	out.Fails(flow.Rejected)
+	r.Deliver("f/in", "failed", large)
+	out.Fails(flow.Temporary)
+	r.Deliver("f/in", "waiting", large)
+	must(r.Cancel(ctx, byID(r.Deliver("f/in", "canceled", large))))
+	out.OnSend(nil)
+	gone := r.Deliver("f/in", "succeeded", large)
+	r.Advance(47 * hour)
+	equal(t, "within the period", len(r.Jobs(store.Filter{})), 4)
+	r.Advance(3 * hour)
+	equal(t, "after it", names(r.Jobs(store.Filter{})), "waiting failed")
+	equal(t, "files", len(payloadFiles(r)), 2)
+	equal(t, "counted", statusOf(r, "f/out").Succeeded+statusOf(r, "f/out").Canceled, 0)
+
+	r.Restart()
+	if next := r.Deliver("f/in", "next", ""); next[19:] <= gone[19:] {
+		t.Errorf("job %s took the number of %s", next, gone)
+	}
+}
+
+func TestRetentionRemovesABigJobInChunks(t *testing.T) {
+	r, _ := splitting(t, "")
+	r.Deliver("f/in", "rows.csv", strings.Repeat("ok ", 3*store.Chunk)+large)
+	r.Advance(31 * flow.Day)
+	equal(t, "jobs", len(r.Jobs(store.Filter{})), 0)
+	equal(t, "files", len(payloadFiles(r)), 0)
+	for connector, tally := range must(r.Store().Tallies(ctx)) {
+		equal(t, "steps at "+string(connector), len(tally.Steps), 0)
+	}
+}
+
+func TestAStartRemovesOnlyOrphanedFiles(t *testing.T) {
+	r, _ := start(t, usual(""))
+	r.Deliver("f/in", "a", large)
+	kept := payloadFiles(r)[0]
+	check(t, os.WriteFile(kept+"-orphan", nil, 0o600))
+	for _, file := range payloadFiles(r) {
+		check(t, os.Chtimes(file, time.Time{}, time.Now().Add(-hour)))
+	}
+	r.Restart()
+	same(t, "files", payloadFiles(r), kept)
+}
+
+func TestADamagedPayloadIsNeverDelivered(t *testing.T) {
+	for want, damage := range map[string]func(string) error{
+		"is missing":  os.Remove,
+		"has changed": func(file string) error { return os.WriteFile(file, []byte("y"+large[1:]), 0o600) },
+	} {
+		r, out := start(t, usual("retry: {interval: 1m}"))
+		check(t, r.Pause(ctx, "f/out", "ann"))
+		id := r.Deliver("f/in", "a", large)
+		file := payloadFiles(r)[0]
+		check(t, damage(file))
+		check(t, r.Resume(ctx, "f/out", "ann"))
+		r.Advance(0)
+		contains(t, "cause", r.Job(id).Steps[0].Failure.Cause, want)
+		check(t, os.WriteFile(file, []byte(large), 0o600))
+		r.Advance(minute)
+		same(t, "once it is restored", data(out), large)
+	}
+}
+
+func TestFilters(t *testing.T) {
+	r, in := intakeOf(t, usual("retry: {interval: 9d}")+"  g:\n    connectors:\n      out: {type: test.send}\n")
+	out := r.Partner("f/out")
+	out.Fails(flow.Rejected)
+	r.Deliver("f/in", "a.xml", "")
+	r.Advance(hour)
+	out.Fails(flow.Temporary)
+	r.Deliver("f/in", "b.csv", "")
+	r.Advance(hour)
+	out.OnSend(nil)
+	referred := arrival("c_1%.xml", "")
+	referred.Ref = "<id@acme>"
+	must(in.Accept(ctx, referred))
+	r.Deliver("g/out", "d.xml", "")
+
+	for want, filters := range map[string][]store.Filter{
+		"d.xml c_1%.xml b.csv a.xml": {{}, {Connector: "out"}},
+		"d.xml c_1%.xml":             {{Status: "succeeded"}, {Since: enginetest.Epoch.Add(90 * minute)}},
+		"c_1%.xml b.csv a.xml":       {{Flow: "f"}, {Connector: "f/in"}},
+		"d.xml c_1%.xml a.xml":       {{Name: "*.xml"}},
+		"a.xml":                      {{Status: "failed"}, {Class: flow.Rejected}, {Connector: "red"}, {Until: enginetest.Epoch}, {Status: "failed", Name: "[!b].*"}},
+		"b.csv":                      {{Status: "retrying", Flow: "f", Connector: "out", Since: enginetest.Epoch.Add(minute)}},
+		"c_1%.xml":                   {{Ref: "<id@acme>"}, {Name: "?_1%*"}, {Status: "succeeded", Flow: "f"}},
+		"":                           {{Flow: "none"}, {Status: "running"}, {Name: "' OR 1=1 --"}, {Status: "failed", Flow: "g"}, {Name: "A.XML"}},
+	} {
+		for _, f := range filters {
+			equal(t, f.String(), names(r.Jobs(f)), want)
+		}
+	}
+	page := must(r.Store().Jobs(ctx, store.Filter{}, "", 3))
+	equal(t, "the next page", names(must(r.Store().Jobs(ctx, store.Filter{}, page[2].ID, 3))), "a.xml")
+	equal(t, "UUID version", uuid.MustParse(page[0].ID).Version(), 7)
+}
