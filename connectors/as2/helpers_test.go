@@ -195,7 +195,7 @@ func do(t testing.TB, r *http.Request) posting {
 func (p posting) wantMDN(t testing.TB, signer as2test.Party, want mdn.Disposition) smime.Receipt {
 	t.Helper()
 	r, err := smime.ReadReceipt(p.header, p.body)
-	if err = cmp.Or(err, r.Verify([]*x509.Certificate{signer.Certificate})); err != nil || r.Disposition != want || p.status != http.StatusOK {
+	if err = cmp.Or(err, r.Verify(pinned(signer))); err != nil || r.Disposition != want || p.status != http.StatusOK {
 		t.Fatalf("got HTTP %d, %q (%s), %v; want %q", p.status, r.Disposition, r.Text, err, want)
 	}
 	return r
@@ -222,3 +222,5 @@ func wantText(t testing.TB, got any, want ...string) {
 		}
 	}
 }
+
+func pinned(p as2test.Party) []*x509.Certificate { return []*x509.Certificate{p.Certificate} }

@@ -101,6 +101,7 @@ func (s *sender) pack(ctx context.Context, m flow.Message, keys keys) (*smime.Me
 	}
 	packer := smime.Packer{
 		Algorithm: s.algorithm(), Cipher: cms.Cipher(s.Encrypt), OAEP: s.OAEP, Compression: s.compression(),
+		AlsoSHA1: s.MDN != none && (!s.MDNSigned || s.Sign == none),
 		SpoolDir: filepath.Join(s.env.Site.Data, "spool"), Seed: m.Step, Now: s.env.Now(),
 	}
 	if s.Sign != none {

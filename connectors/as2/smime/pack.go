@@ -86,6 +86,8 @@ type Packer struct {
 	Signer cms.Signer
 	// Algorithm is the signature's digest, or the one asked for in an unsigned message's MIC.
 	Algorithm mdn.Algorithm
+	// AlsoSHA1 adds the MICs of a partner that falls back on SHA-1, as it may when none is asked for.
+	AlsoSHA1 bool
 	// Recipient is nil for no encryption.
 	Recipient   *x509.Certificate
 	Cipher      cms.Cipher
@@ -168,7 +170,7 @@ func cmsPart(smimeType, name string, body Body) Part {
 
 func (p Packer) sign(part Part) (Part, []mdn.MIC, error) {
 	content := part.whole()
-	mics, err := measure(content, p.Algorithm)
+	mics, err := p.measure(content)
 	if err != nil {
 		return Part{}, nil, err
 	}
@@ -199,8 +201,7 @@ func (p Packer) boundary(purpose string) string {
 	return fmt.Sprintf("waybill-%x", sum[:16])
 }
 
-// unsignedMICs allows for SHA-1, which partners use when no signed MDN is asked for, and for
-// OpenAS2, which leaves the header out of a message that is only compressed.
+// unsignedMICs allows for OpenAS2, which leaves the header out of a message that is only compressed.
 func (p Packer) unsignedMICs(part Part) (mics []mdn.MIC, err error) {
 	var covered []Body
 	if p.Recipient != nil || p.Compression != Uncompressed {
@@ -210,7 +211,7 @@ func (p Packer) unsignedMICs(part Part) (mics []mdn.MIC, err error) {
 		covered = append(covered, part.Body)
 	}
 	for _, body := range covered {
-		more, err := measure(body, p.Algorithm, "sha1")
+		more, err := p.measure(body)
 		if err != nil {
 			return nil, err
 		}
@@ -219,7 +220,11 @@ func (p Packer) unsignedMICs(part Part) (mics []mdn.MIC, err error) {
 	return mics, nil
 }
 
-func measure(body Body, algorithms ...mdn.Algorithm) (mics []mdn.MIC, err error) {
+func (p Packer) measure(body Body) (mics []mdn.MIC, err error) {
+	algorithms := []mdn.Algorithm{p.Algorithm}
+	if p.AlsoSHA1 {
+		algorithms = append(algorithms, "sha1")
+	}
 	d := newDigests(algorithms...)
 	if err := body.Write(d); err != nil {
 		return nil, err

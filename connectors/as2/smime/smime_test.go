@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"crypto/rand"
-	"crypto/sha1"
 	"crypto/sha256"
 	"crypto/x509"
 	"errors"
@@ -125,7 +124,7 @@ func TestWhatTheMICCovers(t *testing.T) {
 }
 
 func TestCompressedOnlyAcceptsAMICWithoutHeader(t *testing.T) {
-	bare := mdn.MIC{Digest: new(sha1.Sum([]byte(payload)))[:], Algorithm: "SHA1"}
+	bare := mdn.MIC{Digest: new(sha256.Sum256([]byte(payload)))[:], Algorithm: "SHA256"}
 	if m := must(packer(false, false, BeforeSigning).Pack(file())); !slices.ContainsFunc(m.MICs, bare.Equal) {
 		t.Errorf("%v lacks %v", m.MICs, bare)
 	}
