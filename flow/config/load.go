@@ -25,17 +25,25 @@ var (
 
 // Load reads and checks a flow file and those that it includes. The Config is nil if any problem is an error.
 func Load(path string, types []flow.Type) (*Config, Problems) {
+	if problems := missing(path); problems != nil {
+		return nil, problems
+	}
 	l := &loader{types: types, profiles: map[string]*strict.Node{}, named: map[flow.Address]*connector{}}
 	var cfg *Config
-	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
-		l.Errorf(strict.Place{File: path, Line: 1, Column: 1}, "there is no such flow file; name one with -c, or write a starter with waybill init")
-	} else if root := l.ReadFile(path); root != nil {
+	if root := l.ReadFile(path); root != nil {
 		cfg = l.load(root)
 	}
 	if l.Failed() {
 		return nil, l.Problems()
 	}
 	return cfg, l.Problems()
+}
+
+func missing(path string) Problems {
+	if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return Problems{{File: path, Line: 1, Column: 1, Text: "there is no such flow file; name one with -c, or write a starter with waybill init"}}
 }
 
 type loader struct {
@@ -84,7 +92,7 @@ func (l *loader) load(root *strict.Node) *Config {
 	}
 	// Connectors are built from the Site too, but not from the listeners' certificates or logins.
 	shared := digest(l.Site.Data, l.Site.PublicURL, l.Site.ConsoleURL, l.Site.Timezone.String(), l.Decode(root.Only("smtp"), "", new(siteKeys)).Digest)
-	digests := []string{siteDigest, decoded.Digest}
+	digests := []string{siteDigest, l.Decode(root.Only("retention", "log", "alerts"), "", new(topKeys)).Digest}
 	for _, c := range l.connectors {
 		c.Digest = digest(shared, string(c.Address), c.Digest, fmt.Sprint(c.Rule.OnError, c.Rule.Fallback))
 		cfg.Nodes, digests = append(cfg.Nodes, c.Node), append(digests, c.Digest)

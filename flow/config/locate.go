@@ -24,6 +24,9 @@ type Location struct {
 // Locate reads only what operators' commands need, so that they work while the rest of the file is
 // broken or its secrets are not at hand. An error lists its problems as Problems.Err does.
 func Locate(path string) (Location, error) {
+	if problems := missing(path); problems != nil {
+		return Location{}, problems.Err()
+	}
 	var d strict.Decoder
 	root := d.ReadKeys(path, "data", "store", "payloads", "console", "timezone")
 	if root == nil {

@@ -3,8 +3,10 @@ package config_test
 import (
 	"flag"
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -84,6 +86,8 @@ func TestSyntaxErrorsHaveAPlaceAndAMend(t *testing.T) {
 		indent + " name: x":                      "7:10: this line is indented too far",
 		"       name: x":                         "7:8: this line does not fit",
 		indent + "name: caf\xe9 x":               "7:18: the file is not in UTF-8",
+		indent + "name:\u00a0x":                  "7:14: a no-break space follows",
+		indent + "name: x\u00a0":                 "7:9: the value starts or ends with an invisible",
 		"<<<<<<< HEAD":                           "7:1: this is the mark of a merge conflict",
 		"---\nx:\n      y:":                      "7:1: a second YAML document",
 		indent + "headers: &a {x: *a}":           "7:25: this alias holds itself",
@@ -155,28 +159,62 @@ func BenchmarkLoad(b *testing.B) {
 	}
 }
 
-func FuzzLoad(f *testing.F) {
+func samples(t testing.TB) []string {
+	texts := []string{around("x: &a {port: 1}", "<<: [*a], [k]: v")}
 	paths, _ := filepath.Glob("testdata/problems/*.txtar")
 	for _, path := range paths {
-		if archive, err := txtar.ParseFile(path); err == nil {
-			f.Add(string(archive.Files[0].Data))
+		archive, err := txtar.ParseFile(path)
+		if err != nil {
+			t.Fatal(err)
+		}
+		texts = append(texts, strings.ReplaceAll(string(archive.Files[0].Data), "include:", "#"))
+	}
+	return append(texts, around("data: d\nconsole: {listen: 'h:1'}\ndefaults: {on_error: out, retry: {delays: [1s]}}\nprofiles: {p: {retry: {interval: 1s}}}", "use: [p]"))
+}
+
+// checkAnyText holds Load and Locate to what is true of every file.
+func checkAnyText(t *testing.T, path, text string) {
+	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	cfg, problems := config.Load(path, types)
+	equal(t, "no config", cfg == nil, problems.Err() != nil)
+	for _, p := range problems {
+		if p.File != path || p.Line < 1 || p.Column < 1 || p.Text == "" {
+			t.Fatalf("%s lacks a place or a text, in\n%s", p, text)
 		}
 	}
-	f.Add(around("x: &a {port: 1}", "<<: [*a], [k]: v"))
-	f.Fuzz(func(t *testing.T, text string) {
-		if strings.Contains(text, "include") || strings.Contains(text, "file:") {
-			t.Skip("would read other files")
-		}
-		path := write(t, text)
-		cfg, problems := config.Load(path, types)
-		equal(t, "no config", cfg == nil, problems.Err() != nil)
-		for _, p := range problems {
-			if p.File != path || p.Line < 1 || p.Column < 1 || p.Text == "" {
-				t.Errorf("%s lacks a place or a text", p)
+	if at, err := config.Locate(path); cfg != nil && (err != nil || at.Data != cfg.Site.Data) {
+		t.Fatalf("Locate gave %q and %v, Load %q, in\n%s", at.Data, err, cfg.Site.Data, text)
+	}
+}
+
+// Swapping whole words keeps the syntax, so it reaches further than a fuzzer's bytes do.
+func TestValuesOfAnyShape(t *testing.T) {
+	shapes := []string{"", "[]", "{}", "[[a]]", "[{}, ~]", "{a: b}", "''", "0", "~", "!x y", "'${UNSET}'", "retry", "use", "type", "next", "delays", "out", "flows"}
+	patterns := []*regexp.Regexp{regexp.MustCompile(`\{[^{}\n]*\}|\[[^][\n]*\]`), regexp.MustCompile(`[\w./@-]+`)}
+	texts, path, r := samples(t), write(t, ""), rand.New(rand.NewPCG(1, 2))
+	for range 500 {
+		text := texts[min(r.IntN(2*len(texts)), len(texts)-1)]
+		for range 1 + r.IntN(3) {
+			if spans := patterns[r.IntN(2)].FindAllStringIndex(text, -1); spans != nil {
+				span := spans[r.IntN(len(spans))]
+				text = text[:span[0]] + shapes[r.IntN(len(shapes))] + text[span[1]:]
 			}
 		}
-		if at, err := config.Locate(path); cfg != nil && (err != nil || at.Data != cfg.Site.Data) {
-			t.Errorf("Locate gave %q and %v, Load %q", at.Data, err, cfg.Site.Data)
+		checkAnyText(t, path, text)
+	}
+}
+
+func FuzzLoad(f *testing.F) {
+	for _, text := range samples(f) {
+		f.Add(text)
+	}
+	path := write(f, "")
+	f.Fuzz(func(t *testing.T, text string) {
+		if strings.Contains(text, "include") || strings.Contains(text, "file:/") {
+			t.Skip("would read other files")
 		}
+		checkAnyText(t, path, text)
 	})
 }

@@ -52,7 +52,7 @@ func TestSchemaAgreesWithLoad(t *testing.T) {
 		around("", "ack: maybe"):                 false,
 		around("", "retry: {interval: 600}"):     false,
 		around("", "retry: {max_attempts: 1.9}"): false,
-		around("", "retry: {max_attemps: 1}"):    false,
+		around("", "retry: {max_tries: 1}"):      false,
 	} {
 		_, problems := config.Load(write(t, text), types)
 		if err := validate(text); (err == nil) != valid || (problems.Err() == nil) != valid {

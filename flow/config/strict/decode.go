@@ -119,7 +119,7 @@ func (r *run) decode(n *Node, v reflect.Value, f Field, path string, outer *scop
 		}
 		return r.decode(n, v.Elem(), f, path, outer)
 	case ParsesText(t) && (n.Kind != Mapping || len(Fields(t)) == 0):
-		return r.scalar(n, v, f, path) && r.check(n, v, path)
+		return r.scalar(n, v, f, path) && r.check(n, v)
 	case t.Kind() == reflect.Slice:
 		return r.list(n, v, f, path)
 	case t.Kind() != reflect.Struct && t.Kind() != reflect.Map:
@@ -130,7 +130,7 @@ func (r *run) decode(n *Node, v reflect.Value, f Field, path string, outer *scop
 	case t.Kind() == reflect.Map:
 		return r.mapping(n, v, f, path)
 	}
-	return r.structure(n, v, path, outer) && r.check(n, v, path)
+	return r.structure(n, v, path, outer) && r.check(n, v)
 }
 
 func (r *run) wantMapping(n *Node, t reflect.Type, path string) {
@@ -253,7 +253,7 @@ func defaultNode(tag string, at *Node) *Node {
 	return &Node{Place: at.Place, Dir: at.Dir, Kind: Scalar, Text: tag}
 }
 
-func (r *run) check(n *Node, v reflect.Value, path string) bool {
+func (r *run) check(n *Node, v reflect.Value) bool {
 	if v.Kind() != reflect.Struct {
 		return true
 	}

@@ -198,8 +198,9 @@ func (t *tree) entries(y *yaml.Node, depth int) (entries []*Node) {
 
 var (
 	// escapedPath is what double quotes make of C:\new, C:\Program Files and their like.
-	escapedPath = regexp.MustCompile(`^[A-Za-z]:[\x00-\x1f\x{85}\x{a0}\x{2028}\x{2029}]`)
-	curlyQuoted = regexp.MustCompile(`^[“”„‘’].*[“”‘’]$`)
+	escapedPath  = regexp.MustCompile(`^[A-Za-z]:[\x00-\x1f\x{85}\x{a0}\x{2028}\x{2029}]`)
+	invisibleEnd = regexp.MustCompile(`^[\p{Zs}\x{200b}\x{feff}]|[\p{Zs}\x{200b}\x{feff}]$`)
+	curlyQuoted  = regexp.MustCompile(`^[“”„‘’].*[“”‘’]$`)
 )
 
 // misreading returns the mend for valid YAML that does not mean what its writer thinks. The value
@@ -216,6 +217,8 @@ func misreading(y *yaml.Node) string {
 		return mendBackslash
 	case y.Kind == yaml.ScalarNode && y.Style == 0 && curlyQuoted.MatchString(y.Value):
 		return `the value stands in curly quotes, which would become part of it; use straight ones (")`
+	case y.Kind == yaml.ScalarNode && y.Style == 0 && invisibleEnd.MatchString(y.Value):
+		return "the value starts or ends with an invisible character, such as a no-break space; remove it, or put the value in quotes"
 	}
 	return ""
 }

@@ -78,7 +78,9 @@ func (r *run) set(n *Node, v reflect.Value, f Field, path, text string) (err err
 		if text, err = absolute(text, n.Dir); err != nil {
 			return err
 		}
-		sum = r.sum(text)
+		if sum = r.sum(text); strings.Contains(n.Text, "${") {
+			r.hidden[text] = n.Text
+		}
 	case reflect.TypeFor[flow.Link]():
 		if text != "" && !strings.Contains(text, "/") {
 			text = string(flow.At(r.Flow, text))

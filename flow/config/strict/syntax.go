@@ -31,6 +31,7 @@ var syntaxMends = []struct {
 	{"control characters", regexp.MustCompile(`([^\t\r\n\P{Cc}])`), "the line holds a control character; remove it"},
 	{"", regexp.MustCompile(`^ *(\t)`), "a tab indents this line; YAML takes only spaces"},
 	{"", oddIndent, mendOddSpace},
+	{"", regexp.MustCompile(`^ *[\w-]+:([^ \P{Zs}])`), "a no-break space follows the colon; use a plain space"},
 	{"", regexp.MustCompile(`^(<{7}|={7}|>{7})`), "this is the mark of a merge conflict; resolve it"},
 	{"", regexp.MustCompile("^(```)"), "this is a Markdown fence; remove it"},
 	{"escape", regexp.MustCompile(`"[^"]*?(\\)`), mendBackslash},
