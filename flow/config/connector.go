@@ -128,6 +128,11 @@ func (c *connector) fill(keys connectorKeys, site flow.Site) {
 
 // checkRole finds keys that the connector's role forbids or needs. whole says that none can have been missed.
 func (l *loader) checkRole(c *connector, whole bool) {
+	if next := c.given.Get("next"); c.Type.Role == flow.RoleProcessor && len(next.Values()) > 0 {
+		if i := slices.IndexFunc(c.edges, func(e edge) bool { return e.ofType }); i >= 0 {
+			l.Errorf(next.Place, "%s sends only where its own keys say, as in %s, so next would get nothing; remove it", c.Type.Name, c.edges[i].Key)
+		}
+	}
 	if c.Type.Role != flow.RoleSource {
 		if at := c.given.Get("on_job_failed"); at != nil {
 			l.Errorf(at.Place, "on_job_failed belongs on a source, and %s is a %s; use on_error here", c.Type.Name, c.Type.Role)
