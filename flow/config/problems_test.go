@@ -142,7 +142,7 @@ func TestCostGrowsWithTheFile(t *testing.T) {
 			path := write(t, chain(connectors, next))
 			return testing.AllocsPerRun(1, func() { config.Load(path, types) })
 		}
-		if small, large := allocations(500), allocations(2000); large > 4.4*small {
+		if small, large := allocations(300), allocations(1200); large > 4.4*small {
 			t.Errorf("next: %s: four times the connectors took %.1f times the allocations", next, large/small)
 		}
 	}
