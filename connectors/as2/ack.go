@@ -1,10 +1,12 @@
 package as2
 
 import (
+	"crypto/hmac"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/waybill-flow/waybill/connectors/as2/smime"
@@ -76,16 +78,17 @@ func (q *request) readMDN() (receivedMDN, error) {
 }
 
 // awaiting finds the step that a Message-ID stands for, and the connector that sent it.
-func (d door) awaiting(q *request, messageID string) (s *sender, step string, e expectation, err error) {
-	step, ours := smime.Unique(messageID)
-	if !ours {
+func (d door) awaiting(q *request, answered string) (s *sender, step string, e expectation, err error) {
+	step, _, _ = strings.Cut(smime.BareID(answered), ".")
+	id := messageID(d.env.Acks, step)
+	if !hmac.Equal([]byte(smime.BareID(id)), []byte(smime.BareID(answered))) {
 		return nil, "", e, flow.ErrNotFound
 	}
 	address, checkpoint, err := d.env.Acks.Checkpoint(q.Context(), step)
 	if err != nil {
 		return nil, "", e, err
 	}
-	if e = readExpectation(step, checkpoint); len(e.MICs) == 0 {
+	if e = readExpectation(id, checkpoint); len(e.MICs) == 0 {
 		return nil, "", e, flow.ErrNotFound
 	}
 	s, ok := d.desk.senders.newest(func(s *sender) bool { return s.env.Address == address })

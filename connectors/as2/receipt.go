@@ -3,6 +3,7 @@ package as2
 import (
 	"bytes"
 	"context"
+	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -28,15 +29,22 @@ type expectation struct {
 	messageID string
 }
 
-func readExpectation(step string, checkpoint []byte) expectation {
-	e := expectation{messageID: smime.MessageID(step)}
+// messageID is the same for every send of a step. It cannot be guessed, since knowing it is all that
+// an unsigned MDN proves, and it does not give away the step's token, which would stand in for an MDN.
+func messageID(acks flow.Acks, step string) string {
+	sum := sha256.Sum256([]byte("as2 " + acks.Token(step)))
+	return smime.MessageID(fmt.Sprintf("%s.%x", step, sum[:8]))
+}
+
+func readExpectation(id string, checkpoint []byte) expectation {
+	e := expectation{messageID: id}
 	_ = json.Unmarshal(checkpoint, &e) // there is none yet, or another type of connector left it
 	return e
 }
 
 // expect stores the MICs before the POST, since an MDN may come before that returns.
-func (s *sender) expect(ctx context.Context, d flow.Delivery, mics []mdn.MIC) (expectation, error) {
-	e := readExpectation(d.Step, d.Checkpoint)
+func (s *sender) expect(ctx context.Context, d flow.Delivery, id string, mics []mdn.MIC) (expectation, error) {
+	e := readExpectation(id, d.Checkpoint)
 	e.Optional = s.Sign == none || !s.MDNSigned
 	for _, mic := range mics {
 		if !slices.ContainsFunc(e.MICs, mic.Equal) {

@@ -59,12 +59,13 @@ func (s *sender) Diagnose(ctx context.Context) []flow.Stage {
 func (s *sender) names() smime.Names { return smime.Names{From: s.Local.ID, To: s.Partner.ID} }
 
 func (s *sender) Send(ctx context.Context, d flow.Delivery) (flow.Receipt, error) {
-	receipt, err := s.send(ctx, d)
-	receipt.Ref = smime.MessageID(d.Step)
+	id := messageID(s.env.Acks, d.Step)
+	receipt, err := s.send(ctx, d, id)
+	receipt.Ref = id
 	return receipt, err
 }
 
-func (s *sender) send(ctx context.Context, d flow.Delivery) (flow.Receipt, error) {
+func (s *sender) send(ctx context.Context, d flow.Delivery, id string) (flow.Receipt, error) {
 	url, err := s.endpoint.URL(d.Message)
 	if err != nil {
 		return flow.Receipt{}, err
@@ -73,19 +74,19 @@ func (s *sender) send(ctx context.Context, d flow.Delivery) (flow.Receipt, error
 	if err != nil {
 		return flow.Receipt{}, err
 	}
-	packed, err := s.pack(ctx, d.Message, keys)
+	packed, err := s.pack(ctx, d.Message, id, keys)
 	if err != nil {
 		return flow.Receipt{}, err
 	}
 	defer packed.Close()
-	expected, err := s.expect(ctx, d, packed.MICs)
+	expected, err := s.expect(ctx, d, id, packed.MICs)
 	if err != nil {
 		return flow.Receipt{}, err
 	}
 
-	flow.Note(ctx, "posting %s as %s, MIC %s", flow.Size(packed.Body.Size), expected.messageID, packed.MICs[0])
+	flow.Note(ctx, "posting %s as %s, MIC %s", flow.Size(packed.Body.Size), id, packed.MICs[0])
 	answer, err := s.client.Do(ctx, httpx.Request{
-		URL: url, HostVaries: s.endpoint.HostVaries, Header: s.header(packed.Header, expected.messageID),
+		URL: url, HostVaries: s.endpoint.HostVaries, Header: s.header(packed.Header, id),
 		Message: d.Message, Open: packed.Body.Open, Size: packed.Body.Size,
 	})
 	if err != nil {
@@ -95,14 +96,14 @@ func (s *sender) send(ctx context.Context, d flow.Delivery) (flow.Receipt, error
 	return s.conclude(answer, expected, keys)
 }
 
-func (s *sender) pack(ctx context.Context, m flow.Message, keys keys) (*smime.Message, error) {
+func (s *sender) pack(ctx context.Context, m flow.Message, id string, keys keys) (*smime.Message, error) {
 	if slices.Contains(strings.Split(strings.ReplaceAll(m.Name, `\`, "/"), "/"), "..") {
 		return nil, flow.Fail(flow.Rejected, `the name %q holds ".." as a folder`, m.Name).WithHint("Rename the file.")
 	}
 	packer := smime.Packer{
 		Algorithm: s.algorithm(), Cipher: cms.Cipher(s.Encrypt), OAEP: s.OAEP, Compression: s.compression(),
 		AlsoSHA1: s.MDN != none && (!s.MDNSigned || s.Sign == none),
-		SpoolDir: filepath.Join(s.env.Site.Data, "spool"), Seed: m.Step, Now: s.env.Now(),
+		SpoolDir: filepath.Join(s.env.Site.Data, "spool"), Seed: id, Now: s.env.Now(),
 	}
 	if s.Sign != none {
 		packer.Signer = cms.Signer{Identity: keys.signer, PSS: s.PSS}
@@ -135,8 +136,8 @@ func copyPayload(ctx context.Context, w io.Writer, p flow.Payload) error {
 	return context.Cause(ctx)
 }
 
-func (s *sender) header(h http.Header, messageID string) http.Header {
-	s.names().Set(h, messageID)
+func (s *sender) header(h http.Header, id string) http.Header {
+	s.names().Set(h, id)
 	h.Set("Date", s.env.Now().UTC().Format(http.TimeFormat))
 	h.Set("Subject", "AS2 message")
 	asked := mdn.Request{Wanted: s.MDN != none, Signed: s.MDNSigned, Algorithms: []mdn.Algorithm{s.algorithm()}}

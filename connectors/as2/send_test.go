@@ -176,6 +176,7 @@ func TestAsynchronousMDNs(t *testing.T) {
 		"unsigned":       {func(r *reply) { r.signer = cms.Identity{} }, 403, ""},
 		"unsigned error": {func(r *reply) { r.signer, r.Disposition = cms.Identity{}, mdn.UnexpectedError }, 403, ""},
 		"unknown step":   {func(r *reply) { r.MessageID = "<1@waybill>" }, 404, ""},
+		"guessed ID":     {func(r *reply) { r.MessageID = strings.Split(r.MessageID, ".")[0] + ".0000000000000000@waybill>" }, 404, ""},
 		"foreign ID":     {func(r *reply) { r.MessageID = "<1@elsewhere>" }, 404, ""},
 		"too large":      {func(r *reply) { r.Text = strings.Repeat("x", smime.MaxReceipt) }, 400, ""},
 	} {

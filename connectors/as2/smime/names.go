@@ -46,13 +46,8 @@ func unquote(name string) string {
 	return unescape.Replace(name[1 : len(name)-1])
 }
 
-const idSuffix = "@waybill"
-
 // MessageID makes a Message-ID of a unique text.
-func MessageID(unique string) string { return "<" + unique + idSuffix + ">" }
-
-// Unique is the reverse of MessageID.
-func Unique(messageID string) (string, bool) { return strings.CutSuffix(BareID(messageID), idSuffix) }
+func MessageID(unique string) string { return "<" + unique + "@waybill>" }
 
 // BareID returns a Message-ID without the angle brackets that some software adds or drops.
 func BareID(messageID string) string {
