@@ -1,0 +1,75 @@
+package api
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/waybill-flow/waybill/alerts"
+	"github.com/waybill-flow/waybill/cmd/internal/service"
+	"github.com/waybill-flow/waybill/flow"
+	"github.com/waybill-flow/waybill/flow/store"
+)
+
+// An IncidentsQuery says how far back resolved incidents are listed.
+type IncidentsQuery struct {
+	Resolved string `json:"resolved,omitempty" doc:"Also list those resolved within this duration, such as 24h: the latest thousand at most."`
+}
+
+// Incidents is a list of them.
+type Incidents struct {
+	Incidents []alerts.Incident `json:"incidents"`
+}
+
+func listIncidents(ctx context.Context, s *service.Service, q IncidentsQuery) (Incidents, error) {
+	recent, err := flow.ParseDuration(cmp.Or(q.Resolved, "0s"))
+	if err != nil {
+		return Incidents{}, badRequest("resolved: %v", err)
+	}
+	incidents, err := s.Alerts.Incidents(ctx, recent)
+	return Incidents{append([]alerts.Incident{}, incidents...)}, err
+}
+
+// An AlertPage is a page of the outbox.
+type AlertPage struct {
+	Alerts []alerts.Envelope `json:"alerts"`
+	More   int64             `json:"more,omitempty" doc:"Pass it as before for the next page. The last page has none."`
+}
+
+func listAlerts(ctx context.Context, s *service.Service, q SeqQuery) (page AlertPage, err error) {
+	sent, err := s.Alerts.Sent(ctx, q.Before, q.limit()+1)
+	if len(sent) > q.limit() {
+		sent, page.More = sent[:q.limit()], sent[q.limit()-1].Seq
+	}
+	page.Alerts = append([]alerts.Envelope{}, sent...)
+	return page, err
+}
+
+// AlertTest says what became of a sample at each sink.
+type AlertTest struct {
+	Results []alerts.Result `json:"results"`
+}
+
+func testAlerts(ctx context.Context, s *service.Service, _ None) (AlertTest, error) {
+	if s.Unloaded != nil {
+		return AlertTest{}, s.Unloaded
+	}
+	return AlertTest{append([]alerts.Result{}, s.Alerts.Test(ctx)...)}, nil
+}
+
+// A SilenceRequest quiets a connector.
+type SilenceRequest struct {
+	ConnectorRequest
+	For string `json:"for" doc:"A duration such as 2h. 0s ends the silence."`
+}
+
+func silence(ctx context.Context, s *service.Service, r SilenceRequest) (alerts.Silence, error) {
+	d, err := flow.ParseDuration(r.For)
+	if err != nil {
+		return alerts.Silence{}, badRequest("%q: %v", r.For, err)
+	}
+	silence, err := s.Alerts.Silence(ctx, r.Connector, d, operator(ctx))
+	if err != nil {
+		return silence, err
+	}
+	return silence, s.Engine.Record(ctx, store.Action{By: operator(ctx), Verb: "silence", Object: string(r.Connector), Detail: flow.FormatDuration(d)})
+}

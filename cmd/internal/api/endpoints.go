@@ -1,0 +1,34 @@
+package api
+
+import "github.com/waybill-flow/waybill/flow/engine"
+
+// The endpoints.
+var (
+	GetEngine     = declare("getEngine", "GET /engine", "Says which build runs, and since when.", getEngine)
+	GetStatus     = declare("getStatus", "GET /status", "Returns each connector's counts and state, and the alert outbox.", getStatus)
+	ListJobs      = declare("listJobs", "GET /jobs", "Lists jobs, newest first, without their steps.", listJobs)
+	Submit        = declare("submit", "POST /jobs", "Puts the body in as a file, and answers once its job is on disk.", submit)
+	GetJob        = declare("getJob", "GET /jobs/{id}", "Returns a job with one page of its steps, and their attempts and events.", getJob)
+	GetStep       = declare("getStep", "GET /steps/{id}", "Returns a step with its attempts and events.", getStep)
+	ListFiles     = declare("listFiles", "GET /jobs/{id}/files", "Lists the payloads and receipts of a job or a step.", listFiles)
+	GetFile       = declare("getFile", "GET /jobs/{id}/files/{kind}", "Downloads a job's original, or a step's payload or receipt.", getFile)
+	Retry         = declare("retry", "POST /retry", "Starts a new cycle for the selected steps.", ordering((*engine.Engine).Retry))
+	Cancel        = declare("cancel", "POST /cancel", "Ends the selected steps on purpose, and dismisses failures.", ordering((*engine.Engine).Cancel))
+	Replay        = declare("replay", "POST /replay", "Sends finished steps again under new operation IDs.", ordering((*engine.Engine).Replay))
+	Pause         = declare("pause", "POST /pause", "Holds a connector, across restarts.", switching((*engine.Engine).Pause))
+	Resume        = declare("resume", "POST /resume", "Ends a pause.", switching((*engine.Engine).Resume))
+	Reload        = declare("reload", "POST /reload", "Reads the flow file again, and puts it in force.", reload)
+	ListIncidents = declare("listIncidents", "GET /incidents", "Lists the open incidents, and then those lately resolved.", listIncidents)
+	ListAlerts    = declare("listAlerts", "GET /alerts", "Lists alerts, sent or waiting, newest first.", listAlerts)
+	TestAlerts    = declare("testAlerts", "POST /alerts/test", "Sends a sample through each sink.", testAlerts)
+	Silence       = declare("silence", "POST /alerts/silence", "Holds back a connector's alerts for a while.", silence)
+	ListActions   = declare("listActions", "GET /actions", "Lists who did what, newest first.", listActions)
+	GetLog        = declare("getLog", "GET /log", "Returns the end of the application log, oldest first.", getLog)
+)
+
+func endpoints() []endpoint {
+	return []endpoint{
+		GetEngine, GetStatus, ListJobs, Submit, GetJob, GetStep, ListFiles, GetFile, Retry, Cancel, Replay, Pause, Resume, Reload,
+		ListIncidents, ListAlerts, TestAlerts, Silence, ListActions, GetLog,
+	}
+}

@@ -1,0 +1,123 @@
+package api
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/waybill-flow/waybill/cmd/internal/service"
+	"github.com/waybill-flow/waybill/flow"
+)
+
+// A FileKind says what a stored file is to its job.
+type FileKind string
+
+// The kinds of file.
+const (
+	Original FileKind = "original"
+	Payload  FileKind = "payload"
+	Receipt  FileKind = "receipt"
+)
+
+// A FileQuery names a stored file.
+type FileQuery struct {
+	ID   string   `json:"id" doc:"The ID of the job for an original, and of the step for a payload or a receipt."`
+	Kind FileKind `json:"kind"`
+}
+
+// A StoredFile is one that can be downloaded.
+type StoredFile struct {
+	FileQuery
+	Connector flow.Address `json:"connector"`
+	Name      string       `json:"name"`
+	Size      int64        `json:"size"`
+	SHA256    string       `json:"sha256"`
+}
+
+// A FilePage has the files of a page of steps.
+type FilePage struct {
+	Files []StoredFile `json:"files"`
+	More  string       `json:"more,omitempty" doc:"Pass it as after for the next page. The last page has none."`
+}
+
+func listFiles(ctx context.Context, s *service.Service, q JobQuery) (FilePage, error) {
+	st := s.Engine.Store()
+	job, err := getJob(ctx, s, q)
+	if err != nil {
+		return FilePage{}, err
+	}
+	page := FilePage{Files: []StoredFile{}, More: job.More}
+	add := func(id string, kind FileKind, at flow.Address, name string, size int64, sum [32]byte) {
+		page.Files = append(page.Files, StoredFile{FileQuery{id, kind}, at, name, size, fmt.Sprintf("%x", sum)})
+	}
+	if !strings.EqualFold(job.ID, q.ID) {
+		step, err := st.Step(ctx, q.ID)
+		if err != nil {
+			return page, err
+		}
+		job.Steps, page.More = []flow.Step{step}, ""
+	} else if original, err := st.Original(ctx, job.ID); err != nil {
+		return page, err
+	} else if p := original.Payload; p != nil && q.After == "" {
+		add(job.ID, Original, flow.At(job.Flow, job.Source), original.Name, p.Size(), p.SHA256())
+	}
+	for _, step := range job.Steps {
+		if step.Payload != 0 {
+			p, err := st.Payload(ctx, step.Payload)
+			if err != nil {
+				return page, err
+			}
+			add(step.ID, Payload, step.Address(), step.Name, p.Size(), p.SHA256())
+		}
+		if r := step.Receipt; r != nil && len(r.Evidence) > 0 {
+			add(step.ID, Receipt, step.Address(), receiptName(step), int64(len(r.Evidence)), sha256.Sum256(r.Evidence))
+		}
+	}
+	return page, nil
+}
+
+func receiptName(step flow.Step) string {
+	if step.Receipt.Disposition != "" {
+		return step.Name + ".mdn"
+	}
+	return step.Name + ".receipt"
+}
+
+func getFile(ctx context.Context, s *service.Service, q FileQuery) (Download, error) {
+	st := s.Engine.Store()
+	missing := &Error{Code: NotFound, Message: fmt.Sprintf("%s has no %s", q.ID, q.Kind)}
+	if q.Kind == Original {
+		original, err := st.Original(ctx, q.ID)
+		if err != nil {
+			return Download{}, err
+		} else if original.Payload == nil {
+			return Download{}, missing
+		}
+		return download(original.Name, original.Payload)
+	} else if q.Kind != Payload && q.Kind != Receipt {
+		return Download{}, badRequest("unknown kind %q; use original, payload or receipt", q.Kind)
+	}
+	step, err := st.Step(ctx, q.ID)
+	switch {
+	case err != nil:
+		return Download{}, err
+	case q.Kind == Receipt && step.Receipt != nil && len(step.Receipt.Evidence) > 0:
+		evidence := step.Receipt.Evidence
+		return Download{receiptName(step), int64(len(evidence)), io.NopCloser(bytes.NewReader(evidence))}, nil
+	case q.Kind == Receipt || step.Payload == 0:
+		return Download{}, missing
+	}
+	payload, err := st.Payload(ctx, step.Payload)
+	if err != nil {
+		return Download{}, err
+	}
+	return download(step.Name, payload)
+}
+
+func download(name string, p flow.Payload) (Download, error) {
+	body, err := p.Open()
+	return Download{name, p.Size(), body}, err
+}

@@ -1,0 +1,113 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/waybill-flow/waybill/cmd/internal/service"
+	"github.com/waybill-flow/waybill/flow"
+	"github.com/waybill-flow/waybill/flow/config"
+	"github.com/waybill-flow/waybill/flow/engine"
+	"github.com/waybill-flow/waybill/notify"
+)
+
+type checkReport struct {
+	OK        bool               `json:"ok"`
+	Problems  config.Problems    `json:"problems"`
+	Endpoints []engine.Diagnosis `json:"endpoints,omitzero"`
+}
+
+func (a *app) checkCommand() *cobra.Command {
+	var connect bool
+	var limit time.Duration
+	cmd := &cobra.Command{
+		Use:   "check",
+		Short: "Find every error in the flow file, and try its endpoints",
+		Long: `Print every error and warning as file:line:column, with its mend. Warnings alone exit 0.
+
+With --connect, also try each endpoint and the mail server stage by stage (name,
+connection, TLS or host key, login, folder). Nothing is delivered or taken.`,
+		Example: `  waybill check
+  waybill check --connect`,
+		Args: noArguments,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if limit <= 0 {
+				return usagef("--timeout must be more than 0s")
+			}
+			cfg, problems, _ := service.Load(a.flowFile)
+			r := checkReport{Problems: append(config.Problems{}, problems...)}
+			if cfg != nil && connect {
+				r.Endpoints = diagnose(cmd.Context(), cfg, limit)
+			}
+			r.OK = cfg != nil && r.unreachable() == 0
+			a.report(r, func() { a.printCheck(cfg, r) })
+			if cfg == nil {
+				return exitUsage
+			} else if !r.OK {
+				return exitFailed
+			}
+			return nil
+		},
+	}
+	cmd.Flags().BoolVar(&connect, "connect", false, "also try each endpoint")
+	cmd.Flags().DurationVar(&limit, "timeout", 20*time.Second, "how long --connect waits for each endpoint")
+	return a.reports(cmd)
+}
+
+func diagnose(ctx context.Context, cfg *config.Config, limit time.Duration) []engine.Diagnosis {
+	others := map[string]flow.Diagnoser{}
+	if cfg.Site.SMTP != nil {
+		others["smtp"] = notify.NewClient(*cfg.Site.SMTP)
+	}
+	return engine.Diagnose(ctx, cfg, others, limit)
+}
+
+func (r checkReport) unreachable() (n int) {
+	for _, d := range r.Endpoints {
+		if d.Failure() != nil {
+			n++
+		}
+	}
+	return n
+}
+
+func (a *app) printCheck(cfg *config.Config, r checkReport) {
+	warnings := 0
+	for _, p := range r.Problems {
+		if a.sayf("%s", p); p.Warning {
+			warnings++
+		}
+	}
+	tail := "."
+	if warnings > 0 {
+		tail = ", " + flow.Plural(warnings, "warning") + "."
+	}
+	if cfg == nil {
+		a.sayf("Found %s%s", flow.Plural(len(r.Problems)-warnings, "error"), tail)
+		return
+	}
+	flows := map[string]bool{}
+	for _, node := range cfg.Nodes {
+		flows[node.Address.Flow()] = true
+	}
+	a.sayf("%s is valid: %s, %s%s", a.flowFile, flow.Plural(len(flows), "flow"), flow.Plural(len(cfg.Nodes), "connector"), tail)
+	for _, d := range r.Endpoints {
+		a.sayf("\n%s", d.Endpoint)
+		for _, stage := range d.Stages {
+			if f := stage.Failure; f != nil {
+				a.fact("  FAILED  ", stage.Name, notify.Line(f.Cause))
+				a.fact("          ", "Fix", f.Hint)
+			} else {
+				a.fact("  ok      ", stage.Name, cmp.Or(stage.Detail, "-"))
+			}
+		}
+	}
+	if failed := r.unreachable(); failed > 0 {
+		a.sayf("\n%d of %s failed.", failed, flow.Plural(len(r.Endpoints), "endpoint"))
+	} else if r.Endpoints != nil {
+		a.sayf("\n%s tried, and none failed.", flow.Plural(len(r.Endpoints), "endpoint"))
+	}
+}

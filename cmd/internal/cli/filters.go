@@ -1,0 +1,85 @@
+package cli
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/waybill-flow/waybill/flow"
+	"github.com/waybill-flow/waybill/flow/store"
+)
+
+// filters are the flags that select jobs and steps.
+type filters struct {
+	store.Filter
+	since, until string
+}
+
+func (a *app) filterFlags(cmd *cobra.Command) *filters {
+	f, flags := new(filters), cmd.Flags()
+	flags.SortFlags = false
+	statuses := []string{string(flow.StatusRunning)}
+	for _, state := range flow.StepStates() {
+		statuses = append(statuses, string(state))
+	}
+	choiceFlag(cmd, &f.Status, "status", "a step's state", statuses...)
+	flags.StringVar(&f.Flow, "flow", "", "the flow's `NAME`")
+	flags.StringVar(&f.Connector, "connector", "", "the connector's `NAME`, or flow/name")
+	choiceFlag(cmd, &f.Class, "class", "the failure's class", flow.Classes()...)
+	flags.StringVar(&f.Name, "name", "", "the file's name, or a `GLOB` such as 'inv-*.xml'")
+	flags.StringVar(&f.Ref, "ref", "", "the partner's `ID` for it, such as an AS2 Message-ID, or an item's key")
+	flags.StringVar(&f.since, "since", "", "received at or after `WHEN`: 2h (ago), 09:00 (today), 2027-01-31, '2027-01-31 09:00' or RFC 3339")
+	flags.StringVar(&f.until, "until", "", "received up to `WHEN`; a date includes its whole day")
+	_ = cmd.RegisterFlagCompletionFunc("flow", a.completeNames(flow.Address.Flow))
+	_ = cmd.RegisterFlagCompletionFunc("connector", a.completeNames(address))
+	for _, name := range []string{"name", "ref", "since", "until"} {
+		_ = cmd.RegisterFlagCompletionFunc(name, cobra.NoFileCompletions)
+	}
+	return f
+}
+
+// filter reads the flags' times in the flow file's zone.
+func (a *app) filter(cmd *cobra.Command, f *filters) (filter store.Filter, err error) {
+	// An unset shell variable must not widen what a command acts on.
+	for _, name := range []string{"flow", "connector", "name", "ref", "since", "until"} {
+		if flag := cmd.Flag(name); flag.Changed && flag.Value.String() == "" {
+			return filter, usagef("--%s is empty", name)
+		}
+	}
+	if _, err := a.locate(); err != nil {
+		return filter, err
+	}
+	filter, now := f.Filter, time.Now().In(a.zone)
+	if filter.Since, err = parseWhen(f.since, now, false); err != nil {
+		return filter, usagef("--since: %w", err)
+	}
+	if filter.Until, err = parseWhen(f.until, now, true); err != nil {
+		return filter, usagef("--until: %w", err)
+	}
+	if !filter.Until.IsZero() && filter.Until.Before(filter.Since) {
+		return filter, usagef("--since %s is later than --until %s", a.clock(filter.Since), a.clock(filter.Until))
+	}
+	return filter, nil
+}
+
+// parseWhen reads a time in now's zone. With end, a date stands for its last moment.
+func parseWhen(text string, now time.Time, end bool) (time.Time, error) {
+	if text == "" {
+		return time.Time{}, nil
+	}
+	if day, err := time.ParseInLocation(time.DateOnly, text, now.Location()); err == nil && end {
+		return day.AddDate(0, 0, 1).Add(-time.Nanosecond), nil
+	}
+	for _, full := range []string{text, now.Format(time.DateOnly) + " " + text} {
+		for _, layout := range []string{time.RFC3339, time.DateOnly, time.DateTime, "2006-01-02 15:04", "2006-01-02T15:04:05", "2006-01-02T15:04"} {
+			if t, err := time.ParseInLocation(layout, full, now.Location()); err == nil {
+				return t, nil
+			}
+		}
+	}
+	if ago, err := flow.ParseDuration(text); err == nil {
+		return now.Add(-ago), nil
+	}
+	return time.Time{}, fmt.Errorf("%q is no time; write it as in 2h, 3d, 09:00, 2027-01-31 or '2027-01-31 09:00'", text)
+}

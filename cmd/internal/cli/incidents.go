@@ -1,0 +1,75 @@
+package cli
+
+import (
+	"cmp"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/waybill-flow/waybill/alerts"
+	"github.com/waybill-flow/waybill/cmd/internal/api"
+	"github.com/waybill-flow/waybill/notify"
+)
+
+func (a *app) incidentsCommand() *cobra.Command {
+	var query api.IncidentsQuery
+	cmd := &cobra.Command{
+		Use:   "incidents",
+		Short: "List what is wrong now, grouped by cause",
+		Long: `List the open incidents: failed files grouped by connector and class, and trouble
+such as a source that cannot poll or a file that never came.`,
+		Example: `  waybill incidents
+  waybill incidents --resolved 24h`,
+		Args: noArguments,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			list, err := call(cmd.Context(), a, reading, api.ListIncidents, query)
+			if err != nil {
+				return err
+			}
+			a.report(list.Incidents, func() {
+				if len(list.Incidents) == 0 {
+					a.sayf("No open incidents.")
+				}
+				for i, incident := range list.Incidents {
+					if i > 0 {
+						a.sayf("")
+					}
+					a.printIncident(incident)
+				}
+			})
+			return nil
+		},
+	}
+	cmd.Flags().StringVar(&query.Resolved, "resolved", "", "also list those resolved within this `DURATION`")
+	return a.reports(cmd)
+}
+
+func (a *app) printIncident(i alerts.Incident) {
+	const indent = "  "
+	tone := strings.ToUpper(i.Severity)
+	if !i.Open() {
+		tone = string(notify.Resolved)
+	}
+	a.sayf("[%s] %s: %s", tone, cmp.Or(i.Connector, "Waybill"), i.Summary)
+	a.fact(indent, "Since", a.when(i.Opened))
+	if a.fact(indent, "Cause", i.Cause); i.Class != "" && i.Kind == "" {
+		a.fact(indent, "Class", string(i.Class))
+	}
+	if len(i.Names) > 0 {
+		names := strings.Join(i.Names, ", ")
+		if more := i.Total - len(i.Names); more > 0 {
+			names += " and " + count(more) + " more"
+		}
+		a.fact(indent, "Files", notify.Line(names))
+	}
+	if !i.Open() {
+		a.fact(indent, "Resolved", a.when(i.Resolved))
+		return
+	}
+	if a.fact(indent, "Fix", i.Hint); i.Kind == "" {
+		a.fact(indent, "Retry", a.command("retry --connector %s --status failed --class %s", i.Connector, i.Class))
+	}
+	if i.Silence != nil {
+		a.fact(indent, "Silenced", "until "+a.when(i.Silence.Until))
+	}
+}

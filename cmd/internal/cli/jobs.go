@@ -1,0 +1,70 @@
+package cli
+
+import (
+	"cmp"
+
+	"github.com/spf13/cobra"
+
+	"github.com/waybill-flow/waybill/cmd/internal/api"
+	"github.com/waybill-flow/waybill/flow"
+	"github.com/waybill-flow/waybill/flow/store"
+	"github.com/waybill-flow/waybill/notify"
+)
+
+func (a *app) jobsCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "jobs",
+		Short: "List jobs, newest first",
+		Long: `List the transaction log: one job for each file that arrived, newest first.
+
+--status finds any job with a step in that state, but "succeeded" only whole jobs.`,
+		Example: `  waybill jobs --status failed
+  waybill jobs --flow invoices --since 2h
+  waybill jobs --name 'inv-10*.xml' --json`,
+		Args: noArguments,
+	}
+	flags := a.filterFlags(cmd)
+	limit := cmd.Flags().Uint("limit", 100, "list at most `N` jobs; 0 lists all")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		filter, err := a.filter(cmd, flags)
+		if err != nil {
+			return err
+		}
+		jobs, query := []flow.Job{}, api.JobsQuery{Filter: filter}
+		err = a.withClient(cmd.Context(), reading, func(c *api.Client) error {
+			for {
+				query.Limit = api.MaxLimit
+				if *limit > 0 {
+					query.Limit = int(min(*limit-uint(len(jobs)), api.MaxLimit))
+				}
+				page, err := api.ListJobs.Call(cmd.Context(), c, query)
+				if jobs, query.Before = append(jobs, page.Jobs...), page.More; err != nil || page.More == "" || uint(len(jobs)) == *limit {
+					return err
+				}
+			}
+		})
+		if err != nil {
+			return err
+		}
+		if a.report(jobs, func() { a.printJobs(jobs, filter) }); query.Before != "" {
+			a.notef("These are the newest %d. For more, raise --limit; 0 lists all.", len(jobs))
+		}
+		return nil
+	}
+	return a.reports(cmd)
+}
+
+func (a *app) printJobs(jobs []flow.Job, filter store.Filter) {
+	if len(jobs) == 0 && filter.String() == "" {
+		a.sayf("No jobs yet.")
+		return
+	} else if len(jobs) == 0 {
+		a.sayf("No job matches %s.", filter)
+		return
+	}
+	t := a.table("", "ID", "RECEIVED", "FLOW", "NAME", "SIZE", "STATUS", "RETRIES", "OUTCOME")
+	for _, job := range jobs {
+		t.row(job.ID, a.clock(job.Received), job.Flow, notify.Clip(notify.Line(job.Name), 60), flow.Size(job.Size), job.Status, count(job.Retries), cmp.Or(job.Summary, "-"))
+	}
+	t.end()
+}

@@ -1,0 +1,185 @@
+package cli
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/mattn/go-isatty"
+	"github.com/spf13/cobra"
+
+	"github.com/waybill-flow/waybill/cmd/internal/api"
+	"github.com/waybill-flow/waybill/flow"
+	"github.com/waybill-flow/waybill/flow/engine"
+	"github.com/waybill-flow/waybill/notify"
+)
+
+const (
+	shownResults = 20
+	forceUsage   = "go ahead although the deadline has passed"
+)
+
+// An order is a retry, a cancel or a replay.
+type order struct {
+	*app
+	endpoint   api.Endpoint[engine.Request, engine.Answer]
+	verb, done string
+	request    engine.Request
+	yes        bool
+}
+
+func (a *app) retryCommand() *cobra.Command {
+	o := &order{app: a, endpoint: api.Retry, verb: "retry", done: "Retried"}
+	cmd := o.withFilters(&cobra.Command{
+		Use:   "retry ID... | FILTERS",
+		Short: "Try failed or waiting steps again, now",
+		Long: `Start a new cycle of attempts, with the same bytes under the same operation ID.
+
+The ID of a job takes its failed and waiting steps, and leaves alone what was
+delivered. A canceled step is retried only by its own ID. Filters select steps;
+if they select more than one, you are asked first.`,
+		Example: `  waybill retry 019b7d4e-52a1-7c3e-8000-000004000000
+  waybill retry --connector acme --status failed --dry-run
+  waybill retry --connector acme --status failed --yes`,
+	})
+	cmd.Flags().BoolVar(&o.request.Force, "force", false, forceUsage)
+	return cmd
+}
+
+func (a *app) cancelCommand() *cobra.Command {
+	o := &order{app: a, endpoint: api.Cancel, verb: "cancel", done: "Canceled"}
+	return o.withFilters(&cobra.Command{
+		Use:   "cancel ID... | FILTERS",
+		Short: "Stop steps on purpose, or dismiss their failure",
+		Long: `End unfinished steps, or dismiss failed ones. No red path is taken and no alert
+is raised; the job's other steps go on. To undo it, retry the step by its own ID.
+
+Filters select steps; if they select more than one, you are asked first.`,
+		Example: `  waybill cancel 019b7d4e-52a1-7c3e-8000-000004000000 --note "sent by mail instead"
+  waybill cancel --name 'test-*' --status failed --yes`,
+	})
+}
+
+func (a *app) replayCommand() *cobra.Command {
+	o := &order{app: a, endpoint: api.Replay, verb: "replay", done: "Replayed"}
+	cmd := o.withFlags(&cobra.Command{
+		Use:   "replay STEP...",
+		Short: "Send a finished step again, as a new delivery",
+		Long: `Send a finished step again under a new operation ID, so that the partner takes it
+as a new delivery. For a step that failed you want "waybill retry".`,
+		Example:           `  waybill replay 019b7d4e-52a1-7c3e-8000-000004000001 --note "the partner lost it"`,
+		Args:              takes(true, "the ID of a step, as `waybill show JOB` lists them"),
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE:              func(cmd *cobra.Command, args []string) error { return o.run(cmd.Context(), args) },
+	})
+	cmd.Flags().BoolVar(&o.request.Force, "force", false, forceUsage)
+	return cmd
+}
+
+func (o *order) withFilters(cmd *cobra.Command) *cobra.Command {
+	flags := o.filterFlags(cmd)
+	cmd.Args, cmd.ValidArgsFunction = takes(true), o.completeJobs
+	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+		if o.request.Filter, err = o.filter(cmd, flags); err != nil {
+			return err
+		}
+		return o.run(cmd.Context(), args)
+	}
+	return o.withFlags(cmd)
+}
+
+func (o *order) withFlags(cmd *cobra.Command) *cobra.Command {
+	cmd.Flags().BoolVar(&o.request.DryRun, "dry-run", false, "only list what would be done")
+	cmd.Flags().BoolVarP(&o.yes, "yes", "y", false, "do not ask")
+	cmd.Flags().StringVar(&o.request.Note, "note", "", "`TEXT` that says why, for the record")
+	return o.reports(cmd)
+}
+
+func (o *order) run(ctx context.Context, ids []string) error {
+	if o.request.IDs = ids; len(ids) == 0 && !o.yes && !o.request.DryRun {
+		if err := o.confirm(ctx); err != nil {
+			return err
+		}
+	}
+	answer, err := call(ctx, o.app, writing, o.endpoint, o.request)
+	if err != nil {
+		return err
+	}
+	if o.report(answer, func() { o.print(answer) }); answer.Changed == 0 {
+		return exitFailed
+	}
+	return nil
+}
+
+// confirm asks before a filter changes more than one step.
+func (o *order) confirm(ctx context.Context) error {
+	trial := o.request
+	trial.DryRun = true
+	answer, err := call(ctx, o.app, writing, o.endpoint, trial)
+	if err != nil || answer.Changed <= 1 {
+		return err
+	}
+	steps := flow.Plural(answer.Changed, "step")
+	if !isatty.IsTerminal(os.Stdin.Fd()) && !isatty.IsCygwinTerminal(os.Stdin.Fd()) {
+		return usagef("this would %s %s; add --yes to go ahead, or --dry-run to list them", o.verb, steps)
+	}
+	aside := *o.app
+	aside.out = o.err
+	aside.printResults(answer.Results, answer.Changed, false)
+	fmt.Fprintf(o.err, "%s%s %s? [y/N] ", strings.ToUpper(o.verb[:1]), o.verb[1:], steps)
+	reply := make(chan string, 1)
+	go func() {
+		line, _ := bufio.NewReader(os.Stdin).ReadString('\n')
+		reply <- strings.ToLower(strings.TrimSpace(line))
+	}()
+	select {
+	case <-ctx.Done():
+	case word := <-reply:
+		if word == "y" || word == "yes" {
+			return nil
+		}
+	}
+	o.notef("Nothing was changed.")
+	return exitFailed
+}
+
+func (o *order) print(answer engine.Answer) {
+	switch steps := flow.Plural(answer.Changed, "step"); {
+	case answer.Changed > 0 && o.request.DryRun:
+		o.sayf("Would %s %s:", o.verb, steps)
+	case answer.Changed > 0:
+		o.sayf("%s %s:", o.done, steps)
+	case answer.Refused == 0:
+		o.sayf("Nothing to %s: no step matches %s.", o.verb, o.request.Filter)
+	}
+	if o.printResults(answer.Results, answer.Changed, false); answer.Refused > 0 {
+		o.sayf("Cannot %s %s:", o.verb, count(answer.Refused))
+		o.printResults(answer.Results, answer.Refused, true)
+	}
+	for _, note := range answer.Notes {
+		o.sayf("%s", note)
+	}
+}
+
+// printResults lists the first of either the refused or the changed steps.
+func (a *app) printResults(results []engine.Result, total int, refused bool) {
+	results = slices.DeleteFunc(slices.Clone(results), func(r engine.Result) bool { return (r.Refusal != "") != refused })
+	results = results[:min(len(results), shownResults)]
+	t := a.table("  ")
+	for _, r := range results {
+		cells := []any{r.ID}
+		for _, cell := range []string{string(r.Connector), notify.Name(r.Name), cmp.Or(r.Refusal, r.Note, string(r.State))} {
+			if cell != "" {
+				cells = append(cells, cell)
+			}
+		}
+		t.row(cells...)
+	}
+	if t.end(); total > len(results) {
+		a.sayf("  … and %s more", count(total-len(results)))
+	}
+}

@@ -1,0 +1,97 @@
+package cli
+
+import (
+	"cmp"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/waybill-flow/waybill/cmd/internal/api"
+	"github.com/waybill-flow/waybill/flow"
+	"github.com/waybill-flow/waybill/flow/engine"
+)
+
+func (a *app) statusCommand() *cobra.Command {
+	return a.reports(&cobra.Command{
+		Use:   "status",
+		Short: "Show each connector's counts, and what is down or paused",
+		Long: `Say whether the engine runs, how many steps each connector has in each state, which
+connectors are down, paused or parked, and whether alerts wait to be sent.
+
+DONE counts the files that a source received, and elsewhere the steps that succeeded.`,
+		Example: `  waybill status
+  waybill status --json`,
+		Args: noArguments,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			status, err := call(cmd.Context(), a, reading, api.GetStatus, api.None{})
+			if err == nil {
+				a.report(status, func() { a.printStatus(status) })
+			}
+			return err
+		},
+	})
+}
+
+func (a *app) printStatus(s api.Status) {
+	if s.Running {
+		a.sayf("Waybill is running as process %d, since %s.", s.PID, a.when(s.Started))
+	} else {
+		a.sayf("Waybill is not running. Start it with: %s", a.command("run"))
+	}
+	if s.Unloaded != "" {
+		a.sayf("The flow file does not load in this shell, so only connectors with unfinished or failed steps are listed. See: %s", a.command("check"))
+	}
+	a.sayf("")
+	t := a.table("", "CONNECTOR", "TYPE", "DONE", "QUEUED", "SENDING", "RETRYING", "AWAITING ACK", "FAILED", "STATE")
+	failed := 0
+	for _, c := range s.Connectors {
+		done := c.Succeeded
+		if failed += c.Failed; c.Role == flow.RoleSource {
+			done = c.Received
+		}
+		t.row(c.Connector, cmp.Or(c.Type, "-"), count(done), count(c.Queued), count(c.Sending), count(c.Retrying), count(c.AwaitingAck), count(c.Failed), stateOf(c))
+	}
+	t.end()
+	for _, c := range s.Connectors {
+		if c.Outage != nil {
+			a.sayf("\n%s has been down since %s.", c.Connector, a.when(c.Outage.Since))
+			a.failure("  ", &c.Outage.Failure)
+		}
+		if c.Paused {
+			a.sayf("\n%s is paused. Go on with: %s", c.Connector, a.command("resume %s", c.Connector))
+		}
+		if c.Parked {
+			a.sayf("\n%s is no longer in the flow file, so its steps are parked. Put it back, or run: %s", c.Connector, a.command("cancel --connector %s", c.Connector))
+		}
+	}
+	for _, silence := range s.Silences {
+		a.sayf("\nThe alerts of %s are silenced until %s.", silence.Connector, a.when(silence.Until))
+	}
+	if s.Outbox.Pending > 0 {
+		a.sayf("\n%s. The oldest is from %s.", s.Outbox, a.when(s.Outbox.Oldest))
+	}
+	if failed > 0 || s.Incidents > 0 {
+		a.sayf("")
+	}
+	if failed > 0 {
+		a.sayf("%s: %s", flow.Plural(failed, "failed step"), a.command("jobs --status failed"))
+	}
+	if s.Incidents > 0 {
+		a.sayf("%s: %s", flow.Plural(s.Incidents, "open incident"), a.command("incidents"))
+	}
+}
+
+func stateOf(c engine.ConnectorStatus) string {
+	var words []string
+	add := func(word string, holds bool) {
+		if holds {
+			words = append(words, word)
+		}
+	}
+	add("down", c.Down)
+	add("paused", c.Paused)
+	add("parked", c.Parked)
+	add("disabled", !c.Enabled && !c.Parked)
+	add("has failures", c.Failed > 0 && words == nil)
+	return cmp.Or(strings.Join(words, ", "), "ok")
+}

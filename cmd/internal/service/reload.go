@@ -1,0 +1,70 @@
+package service
+
+import (
+	"context"
+	"errors"
+
+	"github.com/waybill-flow/waybill/flow"
+	"github.com/waybill-flow/waybill/flow/config"
+	"github.com/waybill-flow/waybill/flow/config/strict"
+	"github.com/waybill-flow/waybill/flow/engine"
+	"github.com/waybill-flow/waybill/flow/store"
+)
+
+// ErrNotRunning means that there is no running engine to reload.
+var ErrNotRunning = errors.New("the engine is not running, so there is nothing to reload; `waybill run` reads the flow file when it starts")
+
+// Reloaded says what a reload changed, or would change.
+type Reloaded struct {
+	Changes  []engine.Change `json:"changes"`
+	Warnings config.Problems `json:"warnings,omitempty"`
+	// Same says that the file has the very settings that were in force.
+	Same bool `json:"same"`
+}
+
+// Reload reads the flow file again and puts it in force. If it cannot, the old graph runs on and the admin is told.
+func (s *Service) Reload(ctx context.Context, by string, dryRun bool) (Reloaded, error) {
+	s.reloading.Lock()
+	defer s.reloading.Unlock()
+	if !s.Engine.Running() {
+		return Reloaded{}, ErrNotRunning
+	}
+	cfg, r, commit, err := s.prepare(ctx)
+	if dryRun {
+		return r, err
+	} else if err != nil {
+		s.Engine.ReloadFailed(err)
+		return r, err
+	}
+	// The new secrets must be masked before a connector can use them.
+	old := s.Engine.Config()
+	s.Log.Configure(cfg)
+	if r.Changes, err = s.Engine.Reload(ctx, cfg); err != nil {
+		s.Log.Configure(old)
+		return r, &FlowFileError{err}
+	}
+	commit()
+	s.Warn(r.Warnings)
+	return r, s.Engine.Record(ctx, store.Action{By: by, Verb: "reload", Object: s.FlowFile, Detail: flow.Plural(len(r.Changes), "change")})
+}
+
+func (s *Service) prepare(ctx context.Context) (cfg *config.Config, r Reloaded, commit func(), err error) {
+	if cfg, r.Warnings, err = Load(s.FlowFile); err != nil {
+		return nil, r, nil, err
+	}
+	r.Same, commit = cfg.Digest == s.Engine.Config().Digest, func() {}
+	if r.Changes, err = s.Engine.Plan(ctx, cfg); err == nil && s.BeforeReload != nil {
+		commit, err = s.BeforeReload(cfg)
+	}
+	if err != nil {
+		err = &FlowFileError{err}
+	}
+	return cfg, r, commit, err
+}
+
+// Warn logs the warnings of a flow file.
+func (s *Service) Warn(warnings config.Problems) {
+	for _, warning := range warnings {
+		s.Log.Warn(warning.Text, "at", strict.Place{File: warning.File, Line: warning.Line, Column: warning.Column})
+	}
+}

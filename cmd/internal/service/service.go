@@ -1,0 +1,111 @@
+// Package service puts the store, the engine, the global alert sink and the application log together.
+package service
+
+import (
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/waybill-flow/waybill/alerts"
+	"github.com/waybill-flow/waybill/cmd/internal/applog"
+	"github.com/waybill-flow/waybill/connectors"
+	"github.com/waybill-flow/waybill/flow"
+	"github.com/waybill-flow/waybill/flow/config"
+	"github.com/waybill-flow/waybill/flow/engine"
+	"github.com/waybill-flow/waybill/flow/store"
+)
+
+// A FlowFileError lists what is wrong with a flow file.
+type FlowFileError struct{ Err error }
+
+func (e *FlowFileError) Error() string { return e.Err.Error() }
+
+// Load reads a flow file with every connector type, and returns its warnings or a *FlowFileError.
+func Load(path string) (*config.Config, config.Problems, error) {
+	cfg, problems := config.Load(path, connectors.All())
+	if cfg == nil {
+		return nil, problems, &FlowFileError{problems.Err()}
+	}
+	return cfg, problems, nil
+}
+
+// Options say where a service's log goes beside its file.
+type Options struct {
+	// Terminal may be nil. What is set in Log wins over the flow file.
+	Terminal io.Writer
+	Log      config.Log
+}
+
+// A Service holds the store of one flow file. Its engine is not started.
+type Service struct {
+	Engine *engine.Engine
+	Alerts *alerts.Sink
+	Log    *applog.Log
+	// FlowFile is the path that Reload reads.
+	FlowFile string
+	Opened   time.Time
+	// Unloaded is set if the service was opened for reading with a flow file that has errors. It then
+	// knows no connectors.
+	Unloaded error
+	// BeforeReload may refuse a flow file. What it returns is called once that is in force.
+	BeforeReload func(*config.Config) (commit func(), err error)
+
+	reloading sync.Mutex
+	scratch   string
+}
+
+// Open opens or creates the store. Its error has store.ErrInUse in its chain if another process holds it.
+func Open(ctx context.Context, cfg *config.Config, opts Options) (*Service, error) {
+	s := &Service{FlowFile: cfg.Files[0]}
+	return s, s.open(ctx, cfg, opts)
+}
+
+// OpenToRead needs no more of the flow file than its location, and creates no store.
+func OpenToRead(ctx context.Context, path string, at config.Location) (*Service, error) {
+	if at.StoreErr != nil {
+		return nil, &FlowFileError{at.StoreErr}
+	}
+	s := &Service{FlowFile: path}
+	cfg, _, err := Load(path)
+	if err != nil {
+		s.Unloaded = err
+		cfg = &config.Config{Store: at.Store, Payloads: at.Payloads, Site: flow.Site{Data: at.Data, ConsoleURL: at.ConsoleURL, Timezone: at.Timezone}}
+	}
+	if _, err := os.Stat(filepath.Join(at.Data, "waybill.db")); errors.Is(err, fs.ErrNotExist) && at.Store == "" {
+		if s.scratch, err = os.MkdirTemp("", "waybill-"); err != nil {
+			return nil, err
+		}
+		cfg.Site.Data = s.scratch
+	}
+	return s, s.open(ctx, cfg, Options{})
+}
+
+func (s *Service) open(ctx context.Context, cfg *config.Config, opts Options) error {
+	if cfg.Store != "" || cfg.Payloads != "" {
+		return &FlowFileError{errors.New("this build has only the embedded store; remove store and payloads from the flow file")}
+	}
+	st, err := store.Open(ctx, store.Options{Dir: cfg.Site.Data, Scratch: s.scratch != ""})
+	if err != nil {
+		return errors.Join(err, os.RemoveAll(s.scratch))
+	}
+	// An address that is there now was left by an engine that was killed.
+	Withdraw(cfg.Site.Data)
+	s.Opened = time.Now().UTC()
+	s.Log = applog.New(cfg, opts.Terminal, opts.Log)
+	s.Alerts = alerts.New(cfg, st, alerts.Options{Log: s.Log})
+	if s.Engine, err = engine.New(ctx, cfg, st, engine.Options{Log: s.Log, Sink: s.Alerts}); err != nil {
+		return errors.Join(err, s.Close())
+	}
+	return nil
+}
+
+// Close stops the engine and lets go of the store.
+func (s *Service) Close() error {
+	s.Engine.Stop()
+	return errors.Join(s.Log.Close(), s.Engine.Store().Close(), os.RemoveAll(s.scratch))
+}
