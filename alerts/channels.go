@@ -109,7 +109,7 @@ func (s *settings) mailChannel() channel {
 		SinkMail,
 		func(a Alert) bool { return len(s.recipients(a)) > 0 },
 		func(ctx context.Context, e *Envelope, now time.Time) error {
-			m := notify.Mail{ID: e.Alert.ID, Thread: e.Alert.Thread, Date: e.Alert.At, To: e.To, Letter: e.Alert.Letter}
+			m := notify.Mail{ID: e.Alert.ID, Thread: e.Alert.Thread, Date: e.Alert.At, To: e.To, Letter: e.Alert.Letter, Attachments: e.attached}
 			if delay := now.Sub(m.Date); delay >= lateAfter {
 				m.Letter.Facts = append(slices.Clip(m.Letter.Facts), notify.Fact{Label: "Late", Text: "This mail is from " +
 					notify.Clock(s.cfg.Site, m.Date, now) + ", and could not be sent for " + lasting(delay) + "."})

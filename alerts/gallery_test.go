@@ -39,6 +39,10 @@ func (r *rig) sendEveryKind() {
 	r.notify(append(mended(flow.Succeeded, append(throws(acme, 1041, 1054), poll)...), mended(flow.Canceled, thrown(acme, 1055))...)...)
 	r.pass(time.Minute)
 	r.Test(r.Context())
+	for n := range 33 {
+		r.notify(thrown(partner(n), n))
+	}
+	r.pass(2 * time.Minute)
 
 	env := flowtest.NewEnv(r.T)
 	env.Site, env.Address, env.Now = r.cfg.Site, "invoices/tell-ops", r.time

@@ -261,7 +261,12 @@ func TestEachFileIsCountedOnce(t *testing.T) {
 			for _, e := range sent {
 				counted += e.Alert.Count
 			}
+			told := 0
 			for _, m := range r.server.Mails() {
+				if told++; len(m.Attachments) > 0 {
+					m.Text = string(m.Attachments[0].Data)
+					told += strings.Count(m.Text, "=== ") - 1
+				}
 				for word := range strings.FieldsFuncSeq(m.Text, func(r rune) bool { return strings.ContainsRune(" ,\n", r) }) {
 					if strings.HasPrefix(word, "inv-") && named[word] {
 						t.Errorf("%s is named twice", word)
@@ -269,8 +274,8 @@ func TestEachFileIsCountedOnce(t *testing.T) {
 					named[word] = true
 				}
 			}
-			if counted != total || len(sent) != len(r.server.Mails()) {
-				t.Errorf("%d files counted in %d alerts and %d mails, want %d", counted, len(sent), len(r.server.Mails()), total)
+			if counted != total || len(sent) != told {
+				t.Errorf("%d files counted in %d alerts, of which %d were mailed; want %d files", counted, len(sent), told, total)
 			}
 			for _, i := range r.incidents() {
 				if i.Open() {

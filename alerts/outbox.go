@@ -15,16 +15,8 @@ import (
 	"github.com/waybill-flow/waybill/notify"
 )
 
-const (
-	maxRetry = 30 * time.Second
-	// patience is how long Work waits for a sink before it looks for new notices.
-	patience = time.Second
-	// hung is how long a failed try must take for Work to return before it tries that sink again,
-	// so that two sinks that hang by turns cannot keep it for ever.
-	hung = 5 * time.Second
-	// stuckAfter is how long a sink may fail before the other sinks are told.
-	stuckAfter = 5 * time.Minute
-)
+// stuckAfter is how long a sink may fail before the other sinks are told.
+const stuckAfter = 5 * time.Minute
 
 // An Envelope is one alert on its way to one sink.
 type Envelope struct {
@@ -41,6 +33,8 @@ type Envelope struct {
 	Dropped bool      `json:"dropped,omitempty"`
 	// Error is that of the latest try.
 	Error string `json:"error,omitempty"`
+
+	attached []notify.Attachment
 }
 
 func open(l store.Letter) (e Envelope, err error) {
@@ -49,122 +43,6 @@ func open(l store.Letter) (e Envelope, err error) {
 	}
 	e.Seq, e.Sink = l.Seq, l.Sink
 	return e, nil
-}
-
-// A lane is one sink's turn at its letters. Lanes run side by side.
-type lane struct {
-	name string
-	// due is the time of the next try, unless a letter newer than tried comes first.
-	due      time.Time
-	tried    int64
-	failures int
-	// unrecorded are tries that the store could not take. They keep a full disk from making a storm.
-	unrecorded map[int64]store.Letter
-}
-
-// A round is the lanes that one call of Work has started.
-type round struct {
-	*Sink
-	busy, hung map[string]bool
-	done       chan turn
-}
-
-type turn struct {
-	lane    *lane
-	started time.Time
-	took    time.Duration
-	err     error
-}
-
-func (s *Sink) newRound() *round {
-	return &round{Sink: s, busy: map[string]bool{}, hung: map[string]bool{}, done: make(chan turn)}
-}
-
-// start starts the lanes that are due, and returns when the first of the others is.
-func (r *round) start(ctx context.Context) (next time.Time, err error) {
-	queues, err := r.store.LetterQueues(ctx)
-	if err != nil {
-		return next, err
-	}
-	now, settings := r.now(), r.known
-	consider := func(name string, newest int64, run func(*lane) error) {
-		l := r.lanes[name]
-		if l == nil {
-			l = &lane{name: name, unrecorded: map[int64]store.Letter{}}
-			r.lanes[name] = l
-		}
-		if r.busy[name] {
-			return
-		}
-		if newest > l.tried || l.due.Sub(now) > settings.longestWait(name) { // or the clock was set back
-			l.due = now
-		}
-		if r.hung[name] || l.due.After(now) {
-			next = flow.Earliest(next, later(l.due, now))
-			return
-		}
-		r.busy[name], l.tried = true, newest
-		go func() {
-			began := time.Now()
-			err := run(l)
-			r.done <- turn{l, now, time.Since(began), err}
-		}()
-	}
-	for _, q := range queues {
-		consider(q.Sink, q.Newest, func(l *lane) error { return r.deliver(ctx, settings, l) })
-	}
-	if settings.Heartbeat != nil && r.opts.Send == nil {
-		consider(SinkHeartbeat, 0, func(*lane) error { return ping(ctx, settings.Heartbeat) })
-	}
-	return next, nil
-}
-
-func (s *settings) longestWait(sink string) time.Duration {
-	if sink == SinkHeartbeat && s.Heartbeat != nil {
-		return s.Heartbeat.Every
-	}
-	return maxRetry
-}
-
-// wait returns once a lane has ended or patience has run out, or false at once if none is running.
-func (r *round) wait() bool {
-	if len(r.busy) == 0 {
-		return false
-	}
-	select {
-	case t := <-r.done:
-		r.end(t)
-	case <-time.After(patience):
-	}
-	return true
-}
-
-func (r *round) finish() {
-	for len(r.busy) > 0 {
-		r.end(<-r.done)
-	}
-}
-
-func (r *round) end(t turn) {
-	l, wait := t.lane, r.known.longestWait(t.lane.name)
-	delete(r.busy, l.name)
-	r.hung[l.name] = t.took > hung && (t.err != nil || l.name == SinkHeartbeat)
-	switch {
-	case errors.Is(t.err, context.Canceled):
-	case t.err != nil:
-		if l.failures++; l.failures == 1 {
-			r.opts.Log.Error("an alert sink failed, and will be tried again", "sink", l.name, "error", r.known.describe(t.err))
-		}
-	case l.failures > 0:
-		r.opts.Log.Info("an alert sink works again", "sink", l.name)
-		l.failures = 0
-	}
-	if l.name != SinkHeartbeat {
-		if wait = min(wait, time.Second<<min(l.failures, 5)); t.err == nil {
-			wait, l.tried = 0, 0
-		}
-	}
-	l.due = t.started.Add(wait)
 }
 
 func (s *settings) describe(err error) string {
@@ -176,64 +54,118 @@ func (s *settings) describe(err error) string {
 }
 
 // deliver tries each waiting letter of a sink once, in order. One that is refused holds up no other.
-func (s *Sink) deliver(ctx context.Context, settings *settings, l *lane) (failure error) {
+func (s *Sink) deliver(ctx context.Context, settings *settings, l *lane, hurry bool) error {
+	d := delivery{Sink: s, current: settings, lane: l, channel: settings.channel(l.name)}
+	l.held = time.Time{}
+	var crowd []*parcel
 	for letter, err := range s.store.WaitingLetters(ctx, l.name) {
 		if err != nil {
 			return err
 		}
-		if latest, ok := l.unrecorded[letter.Seq]; ok {
-			letter = latest
-		}
-		if letter.Ended.IsZero() {
-			if err = s.try(ctx, settings, &letter); err != nil {
-				failure = err
+		switch p := d.unpack(ctx, letter); {
+		case p == nil:
+		case l.name != SinkMail || s.opts.Send != nil || !l.flood.high(settings, s.now()):
+			d.try(ctx, p)
+		case !hurry && s.now().Before(l.flood.nextDigest(settings)):
+			l.held = l.flood.nextDigest(settings)
+			return d.failure
+		default:
+			if crowd = append(crowd, p); len(crowd) == maxDigest {
+				d.tryTogether(ctx, crowd)
+				crowd, hurry = nil, true
 			}
-			if err != nil && ctx.Err() != nil {
-				letter.Error = "" // being stopped says nothing about the sink
-			}
 		}
-		delete(l.unrecorded, letter.Seq)
-		if err := s.store.UpdateLetter(context.WithoutCancel(ctx), letter); err != nil {
-			l.unrecorded[letter.Seq], failure = letter, err
-		}
-		if err != nil && (flow.AsFailure(err).Outage != flow.NoOutage || errors.Is(err, os.ErrDeadlineExceeded) || ctx.Err() != nil) {
-			break
+		if d.outage {
+			return d.failure
 		}
 	}
-	return failure
+	d.tryTogether(ctx, crowd)
+	return d.failure
 }
 
-// try writes its outcome into the letter.
-func (s *Sink) try(ctx context.Context, settings *settings, letter *store.Letter) error {
-	e, err := open(*letter)
-	if err != nil {
-		letter.Error = err.Error()
-		return err
+// A delivery is one turn of a lane.
+type delivery struct {
+	*Sink
+	current *settings
+	lane    *lane
+	channel channel
+	// failure is the latest, and outage says that further tries would fail alike.
+	failure error
+	outage  bool
+}
+
+// A parcel is a letter with its body read.
+type parcel struct {
+	letter store.Letter
+	Envelope
+}
+
+// unpack returns nil for a letter that needs no try.
+func (d *delivery) unpack(ctx context.Context, letter store.Letter) *parcel {
+	if latest, ok := d.lane.unrecorded[letter.Seq]; ok {
+		letter = latest
 	}
-	log := s.opts.Log.With("sink", e.Sink, "subject", e.Alert.Letter.Subject)
-	letter.Tried, e.Error = s.now(), ""
-	if e.Sink == SinkMail {
-		e.To = settings.recipients(e.Alert)
+	e, err := open(letter)
+	p := &parcel{letter, e}
+	switch {
+	case err != nil:
+		d.failure, letter.Error = err, err.Error()
+		d.record(ctx, letter)
+	case !letter.Ended.IsZero():
+		d.record(ctx, letter)
+	case !d.channel.hears(e.Alert):
+		d.opts.Log.Warn("alert dropped: the flow file no longer sends it to this sink", "sink", e.Sink, "subject", e.Alert.Letter.Subject)
+		p.Dropped = true
+		letter.Ended, letter.Body = d.now(), encode(p.Envelope)
+		d.record(ctx, letter)
+	default:
+		if e.Sink == SinkMail {
+			p.To = d.current.recipients(e.Alert)
+		}
+		return p
 	}
-	if c := settings.channel(e.Sink); !c.hears(e.Alert) {
-		log.Warn("alert dropped: the flow file no longer sends it to this sink")
-		e.Dropped, letter.Ended = true, letter.Tried
-	} else if err = s.send(ctx, c, &e); err != nil {
-		e.Error = settings.describe(err)
-	} else {
+	return nil
+}
+
+// try sends the parcels as one, and records the outcome in each.
+func (d *delivery) try(ctx context.Context, parcels ...*parcel) {
+	e, tried := parcels[0].Envelope, d.now()
+	if len(parcels) > 1 {
+		e = d.current.digest(parcels)
+	}
+	err := d.send(ctx, d.channel, &e)
+	log := d.opts.Log.With("sink", e.Sink, "subject", e.Alert.Letter.Subject)
+	if err == nil {
 		log.Info("alert sent")
 		for _, refusal := range e.Progress.Refused {
 			log.Error("an alert's recipient was refused", "error", refusal.Cause)
 		}
-		e.Sent = s.now()
-		letter.Ended = e.Sent
+		d.lane.flood.add(d.now(), len(parcels))
+	} else {
+		d.failure = err
+		d.outage = flow.AsFailure(err).Outage != flow.NoOutage || errors.Is(err, os.ErrDeadlineExceeded) || ctx.Err() != nil
 	}
-	letter.Error, letter.Body = e.Error, encode(e)
-	return err
+	for _, p := range parcels {
+		p.Tries, p.Progress = p.Tries+1, e.Progress
+		if err == nil {
+			p.Sent, p.Error = d.now(), ""
+		} else if ctx.Err() == nil { // being stopped says nothing about the sink
+			p.Error = d.current.describe(err)
+		}
+		p.letter.Tried, p.letter.Ended, p.letter.Error, p.letter.Body = tried, p.Sent, p.Error, encode(p.Envelope)
+		d.record(ctx, p.letter)
+	}
+}
+
+func (d *delivery) record(ctx context.Context, letter store.Letter) {
+	delete(d.lane.unrecorded, letter.Seq)
+	if err := d.store.UpdateLetter(context.WithoutCancel(ctx), letter); err != nil {
+		d.lane.unrecorded[letter.Seq], d.failure = letter, err
+	}
 }
 
 func (s *Sink) send(ctx context.Context, c channel, e *Envelope) error {
-	if e.Tries++; s.opts.Send == nil {
+	if s.opts.Send == nil {
 		return c.send(ctx, e, s.now())
 	}
 	s.drill.Lock()

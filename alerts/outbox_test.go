@@ -332,3 +332,60 @@ func TestMailThatCannotBeRecordedIsNotRepeated(t *testing.T) {
 	r.take("[FAILED] invoices/acme: 1 file not delivered")
 	r.wantIdle()
 }
+
+// partner is the address of one of many connectors.
+func partner(n int) flow.Address { return flow.At("invoices", fmt.Sprint("partner-", n)) }
+
+func TestOutageAtManyConnectorsMakesNoStorm(t *testing.T) {
+	r := newRig(t, func(c *config.Config) {
+		c.Alerts.Routes = []config.AlertRoute{{AlertFilter: config.AlertFilter{Connector: []string{"partner-29?"}}, To: []string{"other@example.com"}, Instead: true}}
+	})
+	for n := range 300 {
+		r.notify(thrown(partner(n), n))
+		r.pass(100 * time.Millisecond)
+	}
+	r.pass(2 * time.Minute)
+	r.wantIdle()
+	var subjects []string
+	var all strings.Builder
+	for _, m := range r.server.Mails() {
+		subjects = append(subjects, m.To[0]+" "+m.Subject)
+		all.WriteString(m.Text)
+		for _, a := range m.Attachments {
+			all.Write(a.Data)
+		}
+	}
+	if want := []string{
+		"admin@example.com [FAILED] Waybill: 250 more alerts (250 failed)", "admin@example.com [FAILED] Waybill: 20 more alerts (20 failed)",
+		"other@example.com [FAILED] Waybill: 10 more alerts (10 failed)",
+	}; !slices.Equal(subjects[maxSingles:], want) {
+		t.Errorf("after the single mails came %q", subjects[maxSingles:])
+	}
+	for n := range 300 {
+		if times := strings.Count(all.String(), fmt.Sprintf("inv-%d.xml", n)); times != 1 {
+			t.Errorf("file %d is named %d times", n, times)
+		}
+	}
+
+	r.read = len(subjects)
+	r.notify(thrown(acme, 1), thrown(bank, 1))
+	r.must(r.Flush(t.Context()))
+	r.take("[FAILED] Waybill: 2 more alerts (2 failed)")
+	r.pass(15 * time.Minute)
+	r.notify(thrown(acme, 2), thrown(bank, 2))
+	r.pass(10 * time.Second)
+	r.take("[FAILED] invoices/acme: 1 more file not delivered", "[FAILED] payments/bank: 1 more file not delivered")
+}
+
+func TestHungSinkLeavesTheEngineIdle(t *testing.T) {
+	r := newRig(t)
+	r.notify(thrown(acme, 1))
+	r.server.Script(func(smtptest.Stage, string) error {
+		r.clock.Add(int64(mailTimeout))
+		return smtptest.ErrHangUp
+	})
+	r.clock.Add(int64(time.Minute))
+	if r.work(); !r.next.After(r.time()) {
+		t.Errorf("Work asks to be called at once, at %s", r.next)
+	}
+}

@@ -78,7 +78,7 @@ func (s *Sink) now() time.Time { return s.opts.Now().UTC() }
 func (s *Sink) Work(ctx context.Context) (next time.Time) {
 	s.working.Lock()
 	defer s.working.Unlock()
-	r := s.newRound()
+	r := s.newRound(false)
 	for ctx.Err() == nil {
 		next, err := s.review(ctx, false)
 		retry, queueErr := r.start(ctx)
@@ -102,7 +102,7 @@ func (s *Sink) Flush(ctx context.Context) error {
 	defer s.working.Unlock()
 	s.known = nil
 	_, reviewErr := s.review(ctx, true)
-	r := s.newRound()
+	r := s.newRound(true)
 	_, startErr := r.start(ctx)
 	r.finish()
 	outbox, err := s.Outbox(ctx)

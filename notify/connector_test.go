@@ -187,13 +187,13 @@ func TestDigestAccountsForEveryMessage(t *testing.T) {
 
 func TestDigestCarriesEveryAttachment(t *testing.T) {
 	c, server, _ := build(t, `{to: ops@example.com, attach: true, attach_limit: 1KiB, subject: "{{.Header.Order}}"}`)
-	ds := steps(6)()
+	ds := steps(7)()
 	for i := range ds {
 		ds[i].Payload, ds[i].Header = flowtest.Large(500), flow.Header{"Order": "7"}
 	}
-	ds[1].Header, ds[2].Payload = nil, flowtest.Large(5000)
+	ds[1].Header, ds[2].Payload, ds[6].Payload = nil, flowtest.Large(5000), flowtest.Damaged(flowtest.Large(10))
 	for i, err := range c.SendDigest(t.Context(), ds) {
-		if (err != nil) != (i == 1) {
+		if (err != nil) != (i == 1 || i == 6) {
 			t.Errorf("message %d: %v", i, err)
 		}
 	}

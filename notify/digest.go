@@ -33,10 +33,13 @@ func (c *connector) SendDigest(ctx context.Context, ds []flow.Delivery) []error 
 	filling := map[string]*digest{} // by checkpoint
 	for i, d := range ds {
 		letter, err := c.letter(d.Message)
+		g, attach := filling[string(d.Checkpoint)], c.attaches(d.Message)
+		if err == nil && attach {
+			err = readable(d.Payload)
+		}
 		if errs[i] = err; err != nil {
 			continue
 		}
-		g, attach := filling[string(d.Checkpoint)], c.attaches(d.Message)
 		if g == nil || attach && (g.size+d.Payload.Size() > int64(c.AttachLimit) || len(g.attached) == maxAttachments) {
 			g = &digest{}
 			filling[string(d.Checkpoint)], digests = g, append(digests, g)
@@ -63,20 +66,44 @@ func (c *connector) SendDigest(ctx context.Context, ds []flow.Delivery) []error 
 	return errs
 }
 
+// readable makes a damaged file fail alone, and not with the mail that others share.
+func readable(p flow.Payload) error {
+	r, err := p.Open()
+	if err != nil {
+		return err
+	}
+	defer r.Close()
+	_, err = io.Copy(io.Discard, r)
+	return err
+}
+
 func (c *connector) digestMail(g *digest) Mail {
 	if len(g.deliveries) == 1 {
 		return Mail{ID: g.deliveries[0].Step, Letter: g.letters[0], Attachments: g.attached}
 	}
 	var steps []string
-	var all strings.Builder
 	for i, d := range g.deliveries {
 		steps = append(steps, d.Step)
-		fmt.Fprintf(&all, "=== %s\nSubject: %s\n\n%s\n", title(d.Message), Line(g.letters[i].Subject), g.letters[i].Text())
+		if !c.Body.IsZero() { // it may not say which file it is about
+			g.letters[i].Add(Fact{Label: "File", Text: title(d.Message) + ", job " + d.Job})
+		}
 	}
-	slices.Sort(steps)
-	sum := sha256.Sum256([]byte(strings.Join(steps, " ")))
-	list := Attachment{Name: "digest.txt", Open: func() (io.ReadCloser, error) { return io.NopCloser(strings.NewReader(all.String())), nil }}
-	return Mail{ID: fmt.Sprintf("digest.%x", sum[:16]), Letter: c.digestLetter(g.deliveries), Attachments: append(g.attached, list)}
+	return Mail{ID: DigestID(steps), Letter: c.digestLetter(g.deliveries), Attachments: append(g.attached, DigestFile(g.letters))}
+}
+
+// DigestID is the ID of the mail that stands for those with these IDs, in any order.
+func DigestID(ids []string) string {
+	sum := sha256.Sum256([]byte(strings.Join(slices.Sorted(slices.Values(ids)), " ")))
+	return fmt.Sprintf("digest.%x", sum[:16])
+}
+
+// DigestFile is "digest.txt": the whole text of the letters that a digest stands for.
+func DigestFile(letters []Letter) Attachment {
+	var all strings.Builder
+	for _, l := range letters {
+		fmt.Fprintf(&all, "=== %s\n\n%s\n", Line(l.Subject), l.Text())
+	}
+	return Attachment{Name: "digest.txt", Open: func() (io.ReadCloser, error) { return io.NopCloser(strings.NewReader(all.String())), nil }}
 }
 
 // A group is the messages of a digest that failed alike, or that did not fail.

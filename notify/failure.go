@@ -82,8 +82,8 @@ func (s *session) refusal(what string, err error) *flow.Failure {
 	case code == 421: // the server is closing the connection
 		s.ready = false
 	case code == 530:
-		f.Class = flow.Denied
-		f.WithHint("The server wants TLS or a login first. Check smtp.tls, smtp.username and smtp.password.").During(flow.LoginOutage)
+		f.Class, f.Outage = flow.Denied, flow.LoginOutage
+		f.Hint = "The server wants TLS or a login first. Check smtp.tls, smtp.username and smtp.password."
 	case code == 552:
 		f.Class, f.Hint = flow.Rejected, "If the mail is too large, lower attach_limit."
 	case code >= 500:
