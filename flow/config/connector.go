@@ -142,7 +142,7 @@ func (l *loader) checkRole(c *connector, whole bool) {
 	if at := c.given.Get("fallback"); at != nil {
 		l.Errorf(at.Place, "a source has no message to hand to a fallback; use on_error")
 	}
-	if next := c.given.Get("next"); len(next.Values()) == 0 && !slices.ContainsFunc(c.edges, edge.isBlue) && (whole || next != nil) {
+	if next := c.given.Get("next"); len(next.Values()) == 0 && !slices.ContainsFunc(c.edges, edge.isBlue) && (whole && next == nil || next != nil && next.Kind == strict.List) {
 		l.Errorf(cmp.Or(next, c.own).Place, "the source %s would take files and send them nowhere; add next: and a connector's name", c.Address)
 	}
 }

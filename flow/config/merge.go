@@ -48,7 +48,7 @@ func (l *loader) checkWaits(layer *strict.Node) {
 	case delays == nil:
 	case retry.Get("interval") != nil:
 		l.Errorf(delays.Place, "retry has both interval and delays; keep one")
-	case len(delays.Values()) == 0:
+	case delays.Kind == strict.List && len(delays.Items) == 0:
 		l.Errorf(delays.Place, "retry.delays is empty; list the waits, or write max_attempts: 1 for no retry")
 	}
 }
@@ -60,7 +60,7 @@ func (l *loader) withProfiles(own *strict.Node) (*strict.Node, bool) {
 	}
 	ok := l.Decode(own.Only("use"), "a connector", &keys).OK
 	if !ok {
-		return own, false
+		return own.Without("use"), false
 	}
 	l.checkWaits(own)
 	var merged *strict.Node

@@ -170,7 +170,7 @@ func valueSchema(t reflect.Type, f strict.Field) *schema {
 		return &schema{AnyOf: []*schema{{Type: textType}, objectSchema(strict.Fields(t))}}
 	case t.Kind() == reflect.Slice && !strict.ParsesText(t):
 		item := valueSchema(t.Elem(), f)
-		return &schema{AnyOf: []*schema{{Type: []string{"array", "null"}, Items: item}, item}}
+		return &schema{AnyOf: []*schema{{Type: []string{"array"}, Items: item}, item}}
 	case t.Kind() == reflect.Map && !strict.ParsesText(t):
 		return &schema{Type: mappingType, Others: valueSchema(t.Elem(), f)}
 	case len(f.Enum) > 0:

@@ -49,6 +49,8 @@ func TestSchemaAgreesWithLoad(t *testing.T) {
 		around("defaults: {next: out}", ""):      false,
 		around("", "path: of-another-type"):      false,
 		around("", "port: 70000"):                false,
+		around("", "on_error: "):                 false,
+		around("tests:", ""):                     true,
 		around("", "ack: maybe"):                 false,
 		around("", "retry: {interval: 600}"):     false,
 		around("", "retry: {max_attempts: 1.9}"): false,

@@ -145,6 +145,11 @@ func (r *run) wantMapping(n *Node, t reflect.Type, path string) {
 }
 
 func (r *run) list(n *Node, v reflect.Value, f Field, path string) bool {
+	// A list whose items are commented out must not silently drop a default, such as as2.receive's require.
+	if n.Kind == Null && v.Type().Elem() != reflect.TypeFor[*Node]() {
+		r.Errorf(n.Place, "%s has no value; give it one, write [] for none, or remove the key", r.called(path))
+		return false
+	}
 	items := n.Values()
 	if !r.Spend(n, len(items)) {
 		return false
@@ -215,7 +220,7 @@ func (r *run) require(parent *Node, v reflect.Value, f Field, path string) bool 
 			ok = r.require(parent.WithItems(nil), v.FieldByIndex(inner.index), inner, join(path, f.Key)) && ok
 		}
 		return ok
-	case f.Required && v.Kind() == reflect.Slice && !ParsesText(f.Type) && v.Len() == 0 && n != nil && n.Kind != Broken:
+	case f.Required && v.Kind() == reflect.Slice && !ParsesText(f.Type) && v.Len() == 0 && n != nil && n.Kind == List:
 		r.Errorf(n.Place, "%s is empty; give it at least one value", r.called(join(path, f.Key)))
 		return false
 	}
