@@ -7,16 +7,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 
 	"github.com/waybill-flow/waybill/connectors/as2/cms"
 	"github.com/waybill-flow/waybill/connectors/as2/entity"
 	"github.com/waybill-flow/waybill/connectors/as2/mdn"
-)
-
-const (
-	maxAttachments = 100
-	maxSignature   = 256 << 10
 )
 
 // An Opener takes messages apart.
@@ -91,7 +85,7 @@ func (m *opening) layer(e entity.Entity, around layers) error {
 	case kind == cms.Compressed && !around.compressed:
 		return m.inflate(e, around)
 	case !around.signed:
-		return errors.New("the application/pkcs7-mime content is nested too deep, or is neither enveloped nor compressed data")
+		return errors.New("the application/pkcs7-mime content is malformed, nested too deep, or of a kind that is not supported, such as AES-GCM or an opaque signature")
 	}
 	return m.payloads(e, around)
 }
@@ -158,150 +152,5 @@ func (m *opening) inflate(e entity.Entity, around layers) error {
 	if err = m.inner(metered, around); err != nil && metered.err != nil {
 		return Refuse(mdn.DecompressionFailed, metered.err)
 	}
-	return err
-}
-
-func (m *opening) verify(e entity.Entity, around layers) error {
-	_, parameters := e.Type()
-	announced := mdn.ParseAlgorithms(parameters["micalg"])
-	if announced == nil {
-		announced = []mdn.Algorithm{"sha1", "sha-224", "sha-384", "sha-512"}
-	}
-	// The digest is needed before the signature says which it is, and micalg is sometimes wrong.
-	d := newDigests(slices.Concat(announced, m.Algorithms[:min(len(m.Algorithms), 1)], []mdn.Algorithm{"sha-256"})...)
-	m.signed, around.signed, around.compressed = true, true, false
-	var innerErr error
-	signature, err := readSigned(e, func(part io.Reader) error {
-		part = io.TeeReader(part, d)
-		innerErr = m.inner(part, around)
-		if r, ok := errors.AsType[*Refusal](innerErr); m.keepErr != nil || errors.Is(innerErr, ErrTooLarge) ||
-			ok && r.Disposition == mdn.InsufficientSecurity {
-			return innerErr
-		}
-		return drain(part) // the signature tells whether the sender made the fault, or someone on the way
-	})
-	if err != nil {
-		return err
-	}
-	hash, err := cms.Verify(signature, m.Trusted, d.sum)
-	if errors.Is(err, cms.ErrAltered) {
-		return Refuse(mdn.IntegrityCheckFailed, err)
-	} else if err != nil {
-		return Refuse(mdn.AuthenticationFailed, err)
-	}
-	m.mic = mdn.MIC{Digest: d.sum(hash), Algorithm: mdn.Spell(hash, slices.Concat(m.Algorithms, announced)...)}
-	return innerErr
-}
-
-// readSigned hands the first part of a multipart/signed to content, and returns the signature.
-func readSigned(e entity.Entity, content func(io.Reader) error) ([]byte, error) {
-	parts, err := e.Parts()
-	if err != nil {
-		return nil, err
-	}
-	advance := func(want bool) error {
-		more, err := parts.Next()
-		if err == nil && more != want {
-			err = errors.New("a multipart/signed body does not have two parts")
-		}
-		return err
-	}
-	if err := advance(true); err != nil {
-		return nil, err
-	}
-	if err := content(parts); err != nil {
-		return nil, err
-	}
-	if err := advance(true); err != nil {
-		return nil, err
-	}
-	part, err := entity.Read(parts)
-	if err != nil {
-		return nil, err
-	}
-	encoded, err := part.Content()
-	if err != nil {
-		return nil, err
-	}
-	signature, err := io.ReadAll(io.LimitReader(encoded, maxSignature+1))
-	if err != nil {
-		return nil, err
-	}
-	if len(signature) > maxSignature {
-		return nil, errors.New("the signature is longer than 256 KiB")
-	}
-	return signature, advance(false)
-}
-
-// payloads keeps the innermost entity, and takes its MIC if no signature does.
-func (m *opening) payloads(e entity.Entity, around layers) error {
-	switch {
-	case m.RequireSigned && !around.signed:
-		return Refuse(mdn.InsufficientSecurity, errors.New("the message is not signed"))
-	case m.RequireEncrypted && !around.encrypted:
-		return Refuse(mdn.InsufficientSecurity, errors.New("the message is not encrypted"))
-	case around.signed:
-		return m.attachments(e)
-	}
-	algorithm := mdn.Algorithm("sha1")
-	if len(m.Algorithms) > 0 {
-		algorithm = m.Algorithms[0]
-	}
-	digest := algorithm.Hash().New()
-	digest.Write(e.RawHeader)
-	e.Body = io.TeeReader(e.Body, digest)
-	if err := m.attachments(e); err != nil {
-		return err
-	}
-	err := drain(e.Body)
-	m.mic = mdn.MIC{Digest: digest.Sum(nil), Algorithm: algorithm}
-	return err
-}
-
-func (m *opening) attachments(e entity.Entity) error {
-	switch mediaType, _ := e.Type(); mediaType {
-	case typeRelated, typeMixed:
-	case mdn.MediaType:
-		// Anyone can wrap an MDN that the partner once signed.
-		return errors.New("the content is an MDN, not a payload")
-	default:
-		return m.keep(e)
-	}
-	parts, err := e.Parts()
-	if err != nil {
-		return err
-	}
-	for n := 0; ; n++ {
-		switch more, err := parts.Next(); {
-		case err != nil:
-			return err
-		case !more && n == 0:
-			return errors.New("a multipart body has no parts")
-		case !more:
-			return nil
-		case n == maxAttachments:
-			return fmt.Errorf("there are more than %d attachments", maxAttachments)
-		}
-		part, err := entity.Read(parts)
-		if err != nil {
-			return err
-		}
-		if err := m.keep(part); err != nil {
-			return err
-		}
-	}
-}
-
-func (m *opening) keep(e entity.Entity) error {
-	content, err := e.Content()
-	if err != nil {
-		return err
-	}
-	body := &meter{r: content, left: &m.left}
-	err = m.Keep(Attachment{e.FileName(), e.Header.Get("Content-Type"), body})
-	if body.err != nil {
-		return body.err
-	}
-	m.keepErr = err
 	return err
 }

@@ -1,0 +1,85 @@
+package smime
+
+import (
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/waybill-flow/waybill/connectors/as2/entity"
+	"github.com/waybill-flow/waybill/connectors/as2/mdn"
+)
+
+const maxAttachments = 100
+
+// payloads keeps the innermost entity, and takes its MIC if no signature does.
+func (m *opening) payloads(e entity.Entity, around layers) error {
+	switch {
+	case m.RequireSigned && !around.signed:
+		return Refuse(mdn.InsufficientSecurity, errors.New("the message is not signed"))
+	case m.RequireEncrypted && !around.encrypted:
+		return Refuse(mdn.InsufficientSecurity, errors.New("the message is not encrypted"))
+	case around.signed:
+		return m.attachments(e)
+	}
+	algorithm := mdn.Algorithm("sha1")
+	if len(m.Algorithms) > 0 {
+		algorithm = m.Algorithms[0]
+	}
+	digest := algorithm.Hash().New()
+	digest.Write(e.RawHeader)
+	e.Body = io.TeeReader(e.Body, digest)
+	if err := m.attachments(e); err != nil {
+		return err
+	}
+	err := drain(e.Body)
+	m.mic = mdn.MIC{Digest: digest.Sum(nil), Algorithm: algorithm}
+	return err
+}
+
+func (m *opening) attachments(e entity.Entity) error {
+	switch mediaType, _ := e.Type(); mediaType {
+	case typeRelated, typeMixed:
+	case mdn.MediaType:
+		// Anyone can wrap an MDN that the partner once signed.
+		return errors.New("the content is an MDN, not a payload")
+	default:
+		return m.keep(e)
+	}
+	parts, err := e.Parts()
+	if err != nil {
+		return err
+	}
+	for n := 0; ; n++ {
+		switch more, err := parts.Next(); {
+		case err != nil:
+			return err
+		case !more && n == 0:
+			return errors.New("a multipart body has no parts")
+		case !more:
+			return nil
+		case n == maxAttachments:
+			return fmt.Errorf("there are more than %d attachments", maxAttachments)
+		}
+		part, err := entity.Read(parts)
+		if err != nil {
+			return err
+		}
+		if err := m.keep(part); err != nil {
+			return err
+		}
+	}
+}
+
+func (m *opening) keep(e entity.Entity) error {
+	content, err := e.Content()
+	if err != nil {
+		return err
+	}
+	body := &meter{r: content, left: &m.left}
+	err = m.Keep(Attachment{e.FileName(), e.Header.Get("Content-Type"), body})
+	if body.err != nil {
+		return body.err
+	}
+	m.keepErr = err
+	return err
+}

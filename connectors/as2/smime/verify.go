@@ -1,0 +1,85 @@
+package smime
+
+import (
+	"errors"
+	"io"
+	"slices"
+
+	"github.com/waybill-flow/waybill/connectors/as2/cms"
+	"github.com/waybill-flow/waybill/connectors/as2/entity"
+	"github.com/waybill-flow/waybill/connectors/as2/mdn"
+)
+
+const maxSignature = 256 << 10
+
+func (m *opening) verify(e entity.Entity, around layers) error {
+	_, parameters := e.Type()
+	announced := mdn.ParseAlgorithms(parameters["micalg"])
+	if announced == nil {
+		announced = []mdn.Algorithm{"sha1", "sha-224", "sha-384", "sha-512"}
+	}
+	// The digest is needed before the signature says which it is, and micalg is sometimes wrong.
+	d := newDigests(slices.Concat(announced, m.Algorithms[:min(len(m.Algorithms), 1)], []mdn.Algorithm{"sha-256"})...)
+	m.signed, around.signed, around.compressed = true, true, false
+	var innerErr error
+	signature, err := readSigned(e, func(part io.Reader) error {
+		part = io.TeeReader(part, d)
+		innerErr = m.inner(part, around)
+		if r, ok := errors.AsType[*Refusal](innerErr); m.keepErr != nil || errors.Is(innerErr, ErrTooLarge) ||
+			ok && r.Disposition == mdn.InsufficientSecurity {
+			return innerErr
+		}
+		return drain(part) // the signature tells whether the sender made the fault, or someone on the way
+	})
+	if err != nil {
+		return err
+	}
+	hash, err := cms.Verify(signature, m.Trusted, d.sum)
+	if errors.Is(err, cms.ErrAltered) {
+		return Refuse(mdn.IntegrityCheckFailed, err)
+	} else if err != nil {
+		return Refuse(mdn.AuthenticationFailed, err)
+	}
+	m.mic = mdn.MIC{Digest: d.sum(hash), Algorithm: mdn.Spell(hash, slices.Concat(m.Algorithms, announced)...)}
+	return innerErr
+}
+
+// readSigned hands the first part of a multipart/signed to content, and returns the signature.
+func readSigned(e entity.Entity, content func(io.Reader) error) ([]byte, error) {
+	parts, err := e.Parts()
+	if err != nil {
+		return nil, err
+	}
+	advance := func(want bool) error {
+		more, err := parts.Next()
+		if err == nil && more != want {
+			err = errors.New("a multipart/signed body does not have two parts")
+		}
+		return err
+	}
+	if err := advance(true); err != nil {
+		return nil, err
+	}
+	if err := content(parts); err != nil {
+		return nil, err
+	}
+	if err := advance(true); err != nil {
+		return nil, err
+	}
+	part, err := entity.Read(parts)
+	if err != nil {
+		return nil, err
+	}
+	encoded, err := part.Content()
+	if err != nil {
+		return nil, err
+	}
+	signature, err := io.ReadAll(io.LimitReader(encoded, maxSignature+1))
+	if err != nil {
+		return nil, err
+	}
+	if len(signature) > maxSignature {
+		return nil, errors.New("the signature is longer than 256 KiB")
+	}
+	return signature, advance(false)
+}
