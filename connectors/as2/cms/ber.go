@@ -163,7 +163,11 @@ func (d *decoder) leave() {
 	}
 	end := d.ends[len(d.ends)-1]
 	d.ends = d.ends[:len(d.ends)-1]
-	if end == indefinite && (d.octet() != 0 || d.octet() != 0) || end != indefinite && d.offset != end {
+	closed := d.offset == end
+	if end == indefinite {
+		closed = [2]byte{d.octet(), d.octet()} == [2]byte{}
+	}
+	if !closed {
 		d.malformed("an element does not end where it should")
 	}
 }

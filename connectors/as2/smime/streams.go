@@ -100,7 +100,7 @@ func (m *meter) Read(p []byte) (int, error) {
 	if *m.left -= int64(n); *m.left < 0 {
 		n, err = 0, ErrTooLarge
 	}
-	if err != nil && err != io.EOF { //nolint:errorlint // only io.EOF itself is a clean end
+	if err != nil && err != io.EOF {
 		m.err = err
 	}
 	return n, err
