@@ -1,0 +1,185 @@
+package sftpserver
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/waybill-flow/waybill/flow"
+)
+
+// maxEntries bounds one user's folders and waiting uploads.
+const maxEntries = 100_000
+
+// An account is all that one user's connections share.
+//
+// Its tree holds the user's upload folders, and in them only complete, synced uploads that wait for
+// their rename. An upload that is still open lies elsewhere, so a broken one can never be renamed.
+type account struct {
+	*server
+	user
+	dir  string
+	tree *os.Root
+
+	connections, sessions, handles quota
+	// pending counts the bytes of uploads that are open, waiting or set aside, and entries the names in tree.
+	pending, entries quota
+
+	delivered ledger
+	collected versions
+	names     nameLock
+}
+
+func openAccount(s *server, u user) (_ *account, err error) {
+	a := &account{server: s, user: u, dir: filepath.Join(s.usersDir(), u.Username)}
+	a.names.changed.L = new(sync.Mutex)
+	dirs := []string{a.treeDir(), a.asideDir()}
+	for _, folder := range s.Folders {
+		dirs = append(dirs, filepath.Join(a.treeDir(), folder))
+	}
+	if u.Outbox != "" {
+		if err := os.MkdirAll(string(u.Outbox), 0o777); err != nil {
+			return nil, err
+		}
+	}
+	for _, dir := range dirs {
+		if err := os.MkdirAll(dir, 0o700); err != nil {
+			return nil, err
+		}
+	}
+	if a.tree, err = os.OpenRoot(a.treeDir()); err != nil {
+		return nil, err
+	}
+	a.pending.used.Store(measure(a.dir).bytes)
+	a.entries.used.Store(measure(a.treeDir()).entries - 1)
+	return a, nil
+}
+
+func (a *account) treeDir() string  { return filepath.Join(a.dir, "waiting") }
+func (a *account) asideDir() string { return filepath.Join(a.dir, "set-aside") }
+
+func (a *account) file(name string) flow.File {
+	return flow.File{Name: name, Header: flow.Header{userHeader: a.Username}}
+}
+
+// hold puts a complete, synced upload in the tree. The caller holds the name.
+func (a *account) hold(from, name string) error {
+	if err := a.makeRoom(name); err != nil {
+		return err
+	}
+	if !a.entries.take(1, maxEntries) {
+		return errTooManyEntries
+	}
+	// The time says when the upload expires, and tells it from the last one of its name.
+	now := time.Now()
+	err := os.Chtimes(from, now, now)
+	if err == nil {
+		err = os.Rename(from, filepath.Join(a.treeDir(), name))
+	}
+	if err != nil {
+		a.entries.give(1)
+		return err
+	}
+	return a.syncFolder(path.Dir(name))
+}
+
+// makeRoom sets aside a waiting upload that another is about to replace.
+func (a *account) makeRoom(name string) error {
+	info, err := a.tree.Lstat(name)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil
+	case err != nil:
+		return err
+	case info.IsDir():
+		return errFolder
+	}
+	return a.setAside(name, "was replaced before it was renamed")
+}
+
+// syncFolder makes a folder's entries outlast a power cut, with those of the folders above it.
+func (a *account) syncFolder(dir string) error {
+	if runtime.GOOS == "windows" {
+		return nil
+	}
+	folder, err := a.tree.Open(dir)
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(folder.Sync(), folder.Close()); err != nil || dir == "." {
+		return err
+	}
+	return a.syncFolder(path.Dir(dir))
+}
+
+// release makes a job of a waiting upload. Its key spares a second job if a crash keeps the file.
+func (a *account) release(ctx context.Context, info fs.FileInfo, from, to string) error {
+	waiting, err := a.tree.Open(from)
+	if err != nil {
+		return err
+	}
+	staged, err := a.in.Stage(ctx, waiting)
+	if waiting.Close(); err != nil {
+		return err
+	}
+	defer staged.Discard()
+	file := a.file(to)
+	file.Payload = staged
+	if _, err := a.in.Accept(ctx, flow.Arrival{Files: []flow.File{file}, Key: a.key(from, info, staged.SHA256())}); err != nil {
+		return err
+	}
+	if err := a.drop(from, info); err != nil {
+		a.env.Log.Warn("cannot remove an upload that is now a job", "user", a.Username, "name", from, "error", err)
+	}
+	return nil
+}
+
+func (a *account) key(name string, info fs.FileInfo, sum [sha256.Size]byte) string {
+	return fmt.Sprintf("%s %q %d %x", a.Username, name, info.ModTime().UnixNano(), sum)
+}
+
+// drop removes a waiting upload or an empty folder.
+func (a *account) drop(name string, info fs.FileInfo) error {
+	if err := a.tree.Remove(name); err != nil {
+		return err
+	}
+	if a.entries.give(1); !info.IsDir() {
+		a.pending.give(info.Size())
+	}
+	return nil
+}
+
+// A nameLock lets one request at a time change a name in the tree.
+type nameLock struct {
+	changed sync.Cond
+	held    []string
+}
+
+func (l *nameLock) lock(names ...string) (unlock func()) {
+	// Some disks ignore letter case.
+	wanted := func(held string) bool {
+		return slices.ContainsFunc(names, func(name string) bool { return strings.EqualFold(name, held) })
+	}
+	l.changed.L.Lock()
+	defer l.changed.L.Unlock()
+	for slices.ContainsFunc(l.held, wanted) {
+		l.changed.Wait()
+	}
+	l.held = append(l.held, names...)
+	return func() {
+		l.changed.L.Lock()
+		defer l.changed.L.Unlock()
+		l.held = slices.DeleteFunc(l.held, wanted)
+		l.changed.Broadcast()
+	}
+}

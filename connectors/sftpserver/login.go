@@ -1,0 +1,189 @@
+package sftpserver
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/crypto/ssh"
+	"golang.org/x/time/rate"
+
+	"github.com/waybill-flow/waybill/flow"
+)
+
+const (
+	lockout = 10 * time.Minute
+	// maxHandshakes is how many connections from one address may be logging in at once.
+	maxHandshakes = 64
+	// maxTries counts each key that a client offers, and an agent may hold many.
+	maxTries    = 12
+	maxGuessers = 10_000
+)
+
+var errRefused = errors.New("refused")
+
+// A door limits what clients can do before they have logged in.
+type door struct {
+	maxBad int
+	// strangers limits the alerts about names that are no user's, as every open port gets them.
+	strangers *rate.Limiter
+
+	mu         sync.Mutex
+	handshakes map[string]int
+	guesses    map[guesser]guessed
+}
+
+type guesser struct{ address, name string }
+
+type guessed struct {
+	count int
+	last  time.Time
+}
+
+func newDoor(maxBad int) *door {
+	return &door{
+		maxBad: maxBad, strangers: rate.NewLimiter(rate.Every(time.Hour), 5),
+		handshakes: map[string]int{}, guesses: map[guesser]guessed{},
+	}
+}
+
+// enter counts a handshake, which leave ends whatever the answer.
+func (d *door) enter(address string) bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.handshakes[address]++
+	return d.handshakes[address] <= maxHandshakes
+}
+
+func (d *door) leave(address string) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.handshakes[address]--; d.handshakes[address] == 0 {
+		delete(d.handshakes, address)
+	}
+}
+
+func (d *door) locked(g guesser) bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.guesses[g].count >= d.maxBad && time.Since(d.guesses[g].last) < lockout
+}
+
+// tally records a password that was checked. When its memory is full it forgets strangers, so that
+// a flood of names frees no real user's count.
+func (d *door) tally(g guesser, right, stranger bool) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if right || time.Since(d.guesses[g].last) > lockout {
+		delete(d.guesses, g)
+	}
+	if len(d.guesses) >= maxGuessers {
+		maps.DeleteFunc(d.guesses, func(_ guesser, old guessed) bool { return time.Since(old.last) > lockout })
+	}
+	if !right && (!stranger || len(d.guesses) < maxGuessers) {
+		d.guesses[g] = guessed{d.guesses[g].count + 1, time.Now()}
+	}
+}
+
+// A login is one connection's attempts to log in.
+type login struct {
+	*server
+	guesser
+	// refusals say what was tried in vain.
+	refusals []string
+}
+
+func hostOf(addr net.Addr) string {
+	host, _, _ := net.SplitHostPort(addr.String())
+	return host
+}
+
+func (l *login) config() *ssh.ServerConfig {
+	secure := ssh.SupportedAlgorithms()
+	config := &ssh.ServerConfig{
+		Config:                  ssh.Config{KeyExchanges: secure.KeyExchanges, Ciphers: secure.Ciphers, MACs: secure.MACs},
+		PublicKeyAuthAlgorithms: secure.PublicKeyAuths,
+		ServerVersion:           "SSH-2.0-Waybill",
+		MaxAuthTries:            maxTries,
+		PublicKeyCallback:       l.byKey,
+		PasswordCallback: func(c ssh.ConnMetadata, password []byte) (*ssh.Permissions, error) {
+			return nil, l.byPassword(c, string(password))
+		},
+		KeyboardInteractiveCallback: func(c ssh.ConnMetadata, ask ssh.KeyboardInteractiveChallenge) (*ssh.Permissions, error) {
+			answers, err := ask("", "", []string{"Password: "}, []bool{false})
+			if err != nil {
+				return nil, err
+			}
+			return nil, l.byPassword(c, answers[0])
+		},
+	}
+	for _, key := range l.hostKeys {
+		config.AddHostKey(key)
+	}
+	return config
+}
+
+// claim returns the user whom the client names, or the zero user, whom nothing lets in.
+func (l *login) claim(c ssh.ConnMetadata) user {
+	l.name = fmt.Sprintf("%.80s", c.User())
+	if a := l.accounts[c.User()]; a != nil {
+		return a.user
+	}
+	return user{}
+}
+
+func (l *login) byKey(c ssh.ConnMetadata, key ssh.PublicKey) (*ssh.Permissions, error) {
+	if slices.Contains(l.claim(c).AuthorizedKeys, authorizedKey{string(key.Marshal())}) {
+		return nil, nil
+	}
+	return nil, l.refuse("the key " + ssh.FingerprintSHA256(key) + " is not in authorized_keys")
+}
+
+func (l *login) byPassword(c ssh.ConnMetadata, password string) error {
+	u := l.claim(c)
+	if l.door.locked(l.guesser) {
+		return l.refuse("passwords are refused for " + flow.FormatDuration(lockout) + " after too many wrong ones")
+	}
+	right := u.PasswordHash.Matches(password)
+	// Guesses that were sent together must not all get past the limit.
+	right = right && !l.door.locked(l.guesser)
+	l.door.tally(l.guesser, right, u.Username == "")
+	if !right {
+		return l.refuse("wrong password")
+	}
+	return nil
+}
+
+func (l *login) refuse(why string) error {
+	if !slices.Contains(l.refusals, why) {
+		l.refusals = append(l.refusals, why)
+	}
+	return errRefused
+}
+
+// failed tells the admin of a connection that never logged in.
+func (l *login) failed(err error) {
+	known := l.accounts[l.name] != nil
+	why, hint := strings.Join(l.refusals, "; "), "If this is the partner, compare their password or key with the user's settings."
+	if !known {
+		why, hint = "no such user", "If this is a partner, tell them their username. A firewall keeps strangers away."
+	}
+	mismatch, unmatched := errors.AsType[*ssh.AlgorithmNegotiationError](err)
+	if unmatched {
+		why = "no " + mismatch.What + " algorithm in common"
+		hint = "If this is a partner, ask them to update their client. One that knows only RSA needs an RSA key in host_key_file."
+	}
+	switch {
+	case len(l.refusals) == 0 && !unmatched:
+		l.env.Log.Debug("a connection ended before its login", "from", l.address, "error", err)
+	case known || l.door.strangers.Allow():
+		l.env.Trouble.Report("login", l.name, flow.Fail(flow.Denied, "a login as %q from %s was refused: %s", l.name, l.address, why).WithHint("%s", hint))
+	default:
+		l.env.Log.Info("refused a login", "user", l.name, "from", l.address, "why", why)
+	}
+}
