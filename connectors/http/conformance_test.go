@@ -44,5 +44,3 @@ func TestSendConforms(t *testing.T) {
 		}.Run)
 	}
 }
-
-const exampleSecret = "whsec_MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSw"

@@ -30,7 +30,11 @@ type inbox struct {
 }
 
 func startInbox(t testing.TB, settings string) inbox {
-	source, env := flowtest.Build(t, Receive, settings)
+	return startInboxIn(t, flowtest.NewEnv(t), settings)
+}
+
+func startInboxIn(t testing.TB, env *flowtest.Env, settings string) inbox {
+	source := env.Build(t, Receive, settings)
 	in := new(flowtest.Intake)
 	server := httptest.NewServer(flow.NewRouter(source.(flow.Receiver).Receive(in)))
 	t.Cleanup(server.Close)

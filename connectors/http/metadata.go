@@ -14,6 +14,7 @@ import (
 	"time"
 	"unicode"
 
+	"github.com/waybill-flow/waybill/connectors/internal/httpx"
 	"github.com/waybill-flow/waybill/flow"
 )
 
@@ -70,7 +71,7 @@ func disposition(name string) string {
 	}, name)
 	header := "attachment; filename=" + strconv.Quote(likeness)
 	if likeness != name {
-		header += strings.TrimPrefix(mime.FormatMediaType("attachment", map[string]string{"filename": name}), "attachment")
+		header += "; filename*=utf-8''" + httpx.Escape(name)
 	}
 	return header
 }

@@ -33,7 +33,7 @@ var (
 // NewEndpoint prepares a URL setting.
 func NewEndpoint(t flow.Template) *Endpoint {
 	sample, _ := parseURL(templateAction.ReplaceAllString(t.String(), "1")) // Check reports it
-	return &Endpoint{template: t.Escaping(escapeValue), sample: sample, HostVaries: templatedHost.MatchString(t.String())}
+	return &Endpoint{template: t.Escaping(Escape), sample: sample, HostVaries: templatedHost.MatchString(t.String())}
 }
 
 // Check reports, at key, a template that cannot give an HTTP URL.
@@ -85,8 +85,8 @@ func parseURL(text string) (*url.URL, error) {
 	return u, nil
 }
 
-// escapeValue makes a value safe in a path and in a query alike.
-func escapeValue(text string) string { return percentEncode(text, "-._~") }
+// Escape makes a value safe in a path, a query and a header parameter alike.
+func Escape(text string) string { return percentEncode(text, "-._~") }
 
 func percentEncode(text, keep string) string {
 	encoded := make([]byte, 0, len(text))
