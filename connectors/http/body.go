@@ -56,7 +56,7 @@ type blamingReader struct {
 
 func (r *blamingReader) Read(p []byte) (int, error) {
 	n, err := r.Reader.Read(p)
-	if err == io.EOF { //nolint:errorlint // a wrapped one means a body that ends too soon
+	if err == io.EOF { // a wrapped one means a body that ends too soon
 		return n, err
 	}
 	return n, malformed(r.format, err)

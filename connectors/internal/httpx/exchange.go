@@ -62,7 +62,7 @@ func (x *exchange) run(ctx context.Context, transport *http.Transport, req *http
 	if req.Body, err = x.body(ctx); err != nil {
 		return nil, err
 	}
-	response, err := transport.RoundTrip(req) //nolint:bodyclose // the answer owns it
+	response, err := transport.RoundTrip(req)
 	if err != nil {
 		return nil, err
 	}
