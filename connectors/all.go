@@ -9,6 +9,7 @@ import (
 	"github.com/waybill-flow/waybill/connectors/http"
 	"github.com/waybill-flow/waybill/connectors/pgp"
 	"github.com/waybill-flow/waybill/connectors/sftp"
+	"github.com/waybill-flow/waybill/connectors/sftpserver"
 	"github.com/waybill-flow/waybill/connectors/split"
 	"github.com/waybill-flow/waybill/connectors/zip"
 	"github.com/waybill-flow/waybill/flow"
@@ -22,6 +23,7 @@ func All() []flow.Type {
 		folder.Send,
 		sftp.Receive,
 		sftp.Send,
+		sftpserver.Connector,
 		http.Receive,
 		http.Send,
 		as2.Receive,
