@@ -39,6 +39,7 @@ func (a *app) commands() map[string][]*cobra.Command {
 		},
 		groupWrite: {
 			a.checkCommand(),
+			a.explainCommand(),
 			a.graphCommand(),
 			a.schemaCommand(),
 			a.reloadCommand(),
