@@ -8,6 +8,7 @@ import (
 	"encoding/asn1"
 	"errors"
 	"io"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -157,11 +158,15 @@ func TestLimits(t *testing.T) {
 	}
 }
 
+// FuzzBER splices into whole structures, since each fuzzing process has keys of its own.
 func FuzzBER(f *testing.F) {
-	f.Add(signature())
-	f.Add(encrypted(f, cms.AES256, []byte("content")))
-	f.Add(compressed(f, []byte("content")))
-	f.Fuzz(func(t *testing.T, data []byte) {
+	whole := [][]byte{signature(), encrypted(f, cms.AES256, []byte("content")), compressed(f, []byte("content")), nil}
+	for i := range whole {
+		f.Add(uint8(i), uint16(20), uint16(1), []byte{0x30, 0x80})
+	}
+	f.Fuzz(func(t *testing.T, which uint8, at, cut uint16, insert []byte) {
+		data := whole[int(which)%len(whole)]
+		data = slices.Concat(data[:min(int(at), len(data))], insert, data[min(int(at)+int(cut), len(data)):])
 		kind := cms.KindOf(data)
 		if _, err := decrypt(data); err == nil && kind != cms.Enveloped {
 			t.Error("decrypted what is not enveloped")

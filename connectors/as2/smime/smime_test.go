@@ -266,13 +266,20 @@ func TestNamesAreQuotedOnlyIfNeeded(t *testing.T) {
 	}
 }
 
+// FuzzOpen splices into whole messages, since each fuzzing process has keys of its own.
 func FuzzOpen(f *testing.F) {
+	var whole [][]byte
 	for _, c := range []Compression{Uncompressed, BeforeSigning, AfterSigning} {
-		f.Add(render(must(packer(true, false, c).Pack(file())).whole()))
+		whole = append(whole, render(must(packer(true, c == AfterSigning, c).Pack(file())).whole()))
 	}
 	answer := must(NewAnswer(mdn.Report{MessageID: "<1>", Disposition: mdn.UnexpectedError}, mdn.Request{Signed: true}, cms.Signer{Identity: identity()}, time.Now()))
-	f.Add(append([]byte("Content-Type: "+answer.ContentType+"\r\n\r\n"), answer.Body...))
-	f.Fuzz(func(t *testing.T, data []byte) {
+	whole = append(whole, append([]byte("Content-Type: "+answer.ContentType+"\r\n\r\n"), answer.Body...))
+	for i := range whole {
+		f.Add(uint8(i), uint16(300), uint16(0), []byte{})
+	}
+	f.Fuzz(func(t *testing.T, which uint8, at, cut uint16, insert []byte) {
+		data := whole[int(which)%len(whole)]
+		data = slices.Concat(data[:min(int(at), len(data))], insert, data[min(int(at)+int(cut), len(data)):])
 		e, err := entity.Read(bytes.NewReader(data))
 		if err != nil {
 			return
