@@ -34,6 +34,7 @@ const (
 func (a *app) commands() map[string][]*cobra.Command {
 	return map[string][]*cobra.Command{
 		groupStart: {
+			a.demoCommand(),
 			a.initCommand(),
 			a.runCommand(),
 		},
@@ -44,6 +45,7 @@ func (a *app) commands() map[string][]*cobra.Command {
 			a.schemaCommand(),
 			a.reloadCommand(),
 			a.certCommand(),
+			a.passwordCommand(),
 		},
 		groupLook: {
 			a.statusCommand(),

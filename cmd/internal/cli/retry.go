@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"bufio"
 	"cmp"
 	"context"
 	"fmt"
@@ -9,8 +8,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/mattn/go-isatty"
 	"github.com/spf13/cobra"
+	"golang.org/x/term"
 
 	"github.com/waybill-flow/waybill/cmd/internal/api"
 	"github.com/waybill-flow/waybill/flow"
@@ -124,24 +123,15 @@ func (o *order) confirm(ctx context.Context) error {
 		return err
 	}
 	steps := flow.Plural(answer.Changed, "step")
-	if !isatty.IsTerminal(os.Stdin.Fd()) && !isatty.IsCygwinTerminal(os.Stdin.Fd()) {
+	if !term.IsTerminal(int(os.Stdin.Fd())) {
 		return usagef("this would %s %s; add --yes to go ahead, or --dry-run to list them", o.verb, steps)
 	}
 	aside := *o.app
 	aside.out = o.err
 	aside.printResults(answer.Results, answer.Changed, false)
 	fmt.Fprintf(o.err, "%s%s %s? [y/N] ", strings.ToUpper(o.verb[:1]), o.verb[1:], steps)
-	reply := make(chan string, 1)
-	go func() {
-		line, _ := bufio.NewReader(os.Stdin).ReadString('\n')
-		reply <- strings.ToLower(strings.TrimSpace(line))
-	}()
-	select {
-	case <-ctx.Done():
-	case word := <-reply:
-		if word == "y" || word == "yes" {
-			return nil
-		}
+	if reply, _ := readLine(ctx); slices.Contains([]string{"y", "yes"}, strings.ToLower(strings.TrimSpace(reply))) {
+		return nil
 	}
 	o.notef("Nothing was changed.")
 	return exitFailed
