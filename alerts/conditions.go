@@ -171,7 +171,9 @@ func (b *board) failedAt(connector flow.Address) (files int) {
 // reportNouns name one report of each kind that connectors are known to make.
 var reportNouns = map[string]string{
 	"refused":      "refused inbound message",
-	"login":        "refused login",
+	"as2-refused":  "refused AS2 message",
+	"intake":       "failed upload",
+	"as2-mdn":      "unusable MDN",
 	"recipient":    "refused recipient",
 	"error_folder": "unsent edit",
 }

@@ -341,8 +341,10 @@ func TestOutageAtManyConnectorsMakesNoStorm(t *testing.T) {
 		c.Alerts.Routes = []config.AlertRoute{{AlertFilter: config.AlertFilter{Connector: []string{"partner-29?"}}, To: []string{"other@example.com"}, Instead: true}}
 	})
 	for n := range 300 {
-		r.notify(thrown(partner(n), n))
-		r.pass(100 * time.Millisecond)
+		if r.must(r.store.Notify(t.Context(), thrown(partner(n), n))); n%20 == 19 {
+			r.work()
+			r.pass(2 * time.Second)
+		}
 	}
 	r.pass(2 * time.Minute)
 	r.wantIdle()
