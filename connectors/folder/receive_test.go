@@ -11,6 +11,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/waybill-flow/waybill/connectors/internal/files/filestest"
@@ -311,6 +312,32 @@ func TestAMarkerStaysUntilAllItsFilesAreStored(t *testing.T) {
 	must(t, s.in.Fetch(t.Context(), s, deferred.Key))
 	s.poll("a.csv=x", "b.csv=x")
 	s.dir.Want(t, contents{})
+}
+
+func TestAMarkerThatNeverComesIsAlerted(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newSource(t, "marker: .done")
+		s.put("a.csv")
+		for _, want := range []bool{false, false, true} {
+			if s.poll(); (s.env.Trouble.Open()["untaken"] != nil) != want {
+				t.Errorf("at %v the alert is open: %t", time.Now(), !want)
+			}
+			time.Sleep(59 * time.Minute)
+		}
+	})
+}
+
+func TestAnUnsettledFileHoldsBackThoseAfterIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newSource(t, "order: name\nsettle: 1m\nafter: keep")
+		s.put("1", "2", "3")
+		s.poll()
+		time.Sleep(time.Minute)
+		s.dir.Put(t, "2", "grown")
+		s.poll("1=x")
+		time.Sleep(time.Minute)
+		s.poll("1=x", "2=grown", "3=x")
+	})
 }
 
 func TestOrder(t *testing.T) {

@@ -69,6 +69,12 @@ func (c *conn) newSession() (*sftp.Client, error) {
 	return sftp.NewClientPipe(w, w, sftp.UseConcurrentWrites(true))
 }
 
+// isOpenSSH says that the session is with OpenSSH's own sftp-server, and so with a real file system.
+func (c *conn) isOpenSSH() bool {
+	_, limits := c.HasExtension("limits@openssh.com")
+	return limits && strings.Contains(string(c.ssh.ServerVersion()), "OpenSSH")
+}
+
 // Close closes the socket, since closing the session could wait for a stalled server.
 func (c *conn) Close() {
 	c.dead.Store(true)

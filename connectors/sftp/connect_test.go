@@ -4,6 +4,7 @@ import (
 	"encoding/pem"
 	"fmt"
 	"os"
+	"os/exec"
 	"regexp"
 	"strings"
 	"sync"
@@ -11,6 +12,7 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
+	"github.com/waybill-flow/waybill/connectors/internal/files/filestest"
 	"github.com/waybill-flow/waybill/connectors/sftp/sftptest"
 	"github.com/waybill-flow/waybill/flow"
 	"github.com/waybill-flow/waybill/flow/config"
@@ -39,6 +41,26 @@ func TestAnyOneOfAServersKeysMayBePinned(t *testing.T) {
 				t.Errorf("%.40s: %v", pin, err)
 			}
 		}
+	}
+}
+
+func TestKnownHostsMayTrustAnAuthority(t *testing.T) {
+	keygen, dir := flowtest.Program(t, "ssh-keygen"), filestest.Dir(t.TempDir())
+	for _, args := range [][]string{
+		{"-t", "ed25519", "-N", "", "-f", dir.Path("authority")},
+		{"-t", "ecdsa", "-N", "", "-f", dir.Path("host")},
+		{"-s", dir.Path("authority"), "-h", "-I", "test", "-n", "127.0.0.1", dir.Path("host.pub")},
+	} {
+		must(t, exec.Command(keygen, args...).Run())
+	}
+	settings, _, server := openSSH(t, sftptest.Options{Config: []string{"HostKey " + dir.Path("host"), "HostCertificate " + dir.Path("host-cert.pub")}})
+	settings = with(settings, "host_key", "known_hosts: "+dir.Path("known"))
+	for _, known := range []string{
+		fmt.Sprintf("@cert-authority [127.0.0.1]:%d %s", server.Port, dir.Files()["authority.pub"]),
+		fmt.Sprintf("@cert-authority other.example %s[127.0.0.1]:%d %s", dir.Files()["authority.pub"], server.Port, server.HostKey),
+	} {
+		dir.Put(t, "known", known)
+		must(t, probe(t, settings))
 	}
 }
 

@@ -12,10 +12,10 @@ import (
 )
 
 const (
-	// A file over smallDownload is read in blocks of downloadBlock, one being fetched while the last
-	// is stored, and only largeDownloads such files at once.
-	smallDownload  = 256 << 10
-	downloadBlock  = 2 << 20
+	// A file is read in blocks, with enough of them under way to fill SSH's window of 2 MiB. Only
+	// largeDownloads files of several blocks are read at once.
+	downloadBlock  = 256 << 10
+	blocksAhead    = 10
 	largeDownloads = 4
 )
 
@@ -28,8 +28,8 @@ func (r *remote) Open(ctx context.Context, file string, size int64) (_ io.ReadCl
 		}
 	}()
 	places := []chan struct{}{r.large, r.handles}
-	if size <= smallDownload {
-		places, d.block = places[1:], smallDownload
+	if size <= downloadBlock {
+		places = places[1:]
 	}
 	for _, place := range places {
 		if err := r.enter(ctx, place); err != nil {
@@ -40,7 +40,6 @@ func (r *remote) Open(ctx context.Context, file string, size int64) (_ io.ReadCl
 	if d.link, d.file, err = r.open(ctx, file, os.O_RDONLY); err != nil {
 		return nil, err
 	}
-	d.fetch(nil)
 	return d, nil
 }
 
@@ -50,9 +49,11 @@ type download struct {
 	file   *sftp.File
 	places []chan struct{}
 
-	size, offset, block int64
-	// coming is the block that is being fetched. Of held, unread is what Read has yet to return.
-	coming       *block
+	// Of the listed size, offset bytes have come, and those up to asked are coming.
+	size, offset, asked int64
+	block               int64
+	coming              []*block
+	// Of held, unread is what Read has yet to return.
 	held, unread []byte
 	end          error
 }
@@ -63,51 +64,59 @@ type block struct {
 	done  chan error
 }
 
-// fetch begins to read the next block. Past the listed size it goes on until the server says that
-// the file ends.
-func (d *download) fetch(buffer []byte) {
-	length := min(d.size-d.offset, d.block)
-	if length <= 0 {
-		length = min(1+d.offset-d.size, packet)
-	}
-	if int64(cap(buffer)) < length {
-		buffer = make([]byte, length)
-	}
-	b, offset := &block{data: buffer[:length], done: make(chan error, 1)}, d.offset
-	d.coming = b
-	go func() {
-		n, err := d.file.ReadAt(b.data, offset)
-		b.data, b.short = b.data[:n], err == io.EOF //nolint:errorlint // a lost connection may wrap io.EOF
-		if b.short {
-			err = nil
+// askAhead keeps blocks under way. Past the listed size it goes on until the server says that the
+// file ends, but asks that early only of a server whose files can surely be read in any order.
+func (d *download) askAhead() {
+	for len(d.coming) < blocksAhead {
+		length := min(d.size-d.asked, d.block)
+		if length <= 0 {
+			if len(d.coming) > 0 && (d.asked > d.size || !d.link.isOpenSSH()) {
+				return
+			}
+			length = min(1+d.asked-d.size, packet)
 		}
-		b.done <- err
-	}()
+		b, offset := &block{done: make(chan error, 1)}, d.asked
+		if int64(cap(d.held)) >= length {
+			b.data, d.held = d.held[:length], nil
+		} else {
+			b.data = make([]byte, length)
+		}
+		d.coming, d.asked = append(d.coming, b), d.asked+length
+		go func() {
+			n, err := d.file.ReadAt(b.data, offset)
+			b.data, b.short = b.data[:n], err == io.EOF //nolint:errorlint // a lost connection may wrap io.EOF
+			if b.short {
+				err = nil
+			}
+			b.done <- err
+		}()
+	}
 }
 
 func (d *download) Read(p []byte) (int, error) {
-	for len(d.unread) == 0 {
-		if d.end != nil {
-			return 0, d.end
-		}
-		b := d.coming
-		if d.end = d.link.await(d.ctx, b.done, nil); d.end != nil {
-			continue
-		}
-		if len(b.data) == 0 {
-			d.end = io.EOF
-			continue
-		}
-		if b.short {
-			d.block = packet // the library takes a short answer for the end, except in a single packet
-		}
-		d.offset += int64(len(b.data))
-		d.fetch(d.held)
-		d.held, d.unread = b.data, b.data
+	for len(d.unread) == 0 && d.end == nil {
+		d.end = d.next()
 	}
 	n := copy(p, d.unread)
 	d.unread = d.unread[n:]
-	return n, nil
+	return n, d.end
+}
+
+func (d *download) next() error {
+	d.askAhead()
+	b := d.coming[0]
+	if err := d.link.await(d.ctx, b.done, nil); err != nil {
+		return err
+	}
+	if len(b.data) == 0 {
+		return io.EOF
+	}
+	d.coming, d.offset = d.coming[1:], d.offset+int64(len(b.data))
+	d.held, d.unread = b.data, b.data
+	if b.short { // the library takes a short answer for the end, except in a single packet
+		d.coming, d.asked, d.block = nil, d.offset, packet
+	}
+	return nil
 }
 
 func (d *download) Close() error {

@@ -1,11 +1,13 @@
 package sftp
 
 import (
+	"bytes"
 	"crypto/ed25519"
 	"encoding/base64"
 	"errors"
 	"fmt"
 	"net"
+	"os"
 	"slices"
 	"strings"
 
@@ -22,9 +24,11 @@ type trusted struct {
 	// types are those of the keys, where they are known. Untyped says that there are others.
 	types   []string
 	untyped bool
+	// authority says that the server may show a certificate.
+	authority bool
 }
 
-func (t trusted) isEmpty() bool { return len(t.fingerprints) == 0 && len(t.types) == 0 }
+func (t trusted) isEmpty() bool { return len(t.fingerprints) == 0 && len(t.types) == 0 && !t.authority }
 
 func (a *Account) trusted() (t trusted, err error) {
 	if a.KnownHosts != "" {
@@ -38,7 +42,9 @@ func (a *Account) trusted() (t trusted, err error) {
 				t.types = append(t.types, want.Key.Type())
 			}
 		}
-		t.untyped = true // it may trust a certificate authority
+		text, _ := os.ReadFile(string(a.KnownHosts)) // it was read just now
+		t.authority = bytes.Contains(text, []byte("@cert-authority"))
+		t.untyped = t.authority
 		return t, nil
 	}
 	for _, pin := range a.HostKey {
@@ -67,6 +73,8 @@ func (t trusted) accepts(host string, remote net.Addr, key ssh.PublicKey) bool {
 func (t trusted) algorithms(all []string, refused []ssh.PublicKey) []string {
 	rank := func(algorithm string) int {
 		switch {
+		case isCertificate(algorithm):
+			return -1
 		case slices.Contains(t.types, keyType(algorithm)):
 			return 0
 		case algorithm == ssh.KeyAlgoED25519:
@@ -75,13 +83,14 @@ func (t trusted) algorithms(all []string, refused []ssh.PublicKey) []string {
 		return 2
 	}
 	all = slices.DeleteFunc(slices.Clone(all), func(algorithm string) bool {
-		// Only known_hosts can trust a certificate.
-		return t.known == nil && strings.Contains(algorithm, "-cert-") ||
+		return isCertificate(algorithm) && !t.authority ||
 			slices.ContainsFunc(refused, func(key ssh.PublicKey) bool { return key.Type() == keyType(algorithm) })
 	})
 	slices.SortStableFunc(all, func(a, b string) int { return rank(a) - rank(b) })
 	return all
 }
+
+func isCertificate(algorithm string) bool { return strings.Contains(algorithm, "-cert-") }
 
 func keyType(algorithm string) string {
 	return strings.NewReplacer(ssh.KeyAlgoRSASHA256, ssh.KeyAlgoRSA, ssh.KeyAlgoRSASHA512, ssh.KeyAlgoRSA).Replace(algorithm)

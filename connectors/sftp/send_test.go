@@ -229,6 +229,16 @@ func TestWithoutATemporaryNameARetryWritesOverItsOwnPart(t *testing.T) {
 	server.Want(t, contents{"a.xml": "x"})
 }
 
+func TestOneOpenFileAtATime(t *testing.T) {
+	server := newFaulty(t, faults{at: func(s *faulty, operation, _ string) error {
+		if operation == "Put" && s.count("Put") > s.count("Close")+1 {
+			return errors.New("too many open files")
+		}
+		return nil
+	}})
+	sendMany(t, newTarget(t, server.settings()+"open_files: 1"), "", 30)
+}
+
 func TestStripes(t *testing.T) {
 	content := noise(12<<20 + 5)
 	for _, sessions := range []string{"MaxSessions 10", "MaxSessions 1"} {

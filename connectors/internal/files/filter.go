@@ -64,21 +64,3 @@ func unfinishedMark(base string) string {
 	}
 	return ""
 }
-
-// A marker is the pattern for the name of the file that says another is complete.
-type marker string
-
-func newMarker(setting string) marker {
-	if strings.HasPrefix(setting, ".") && !strings.Contains(setting, "{{") {
-		setting = "{{.Name}}" + setting
-	}
-	return marker(strings.NewReplacer("{{ ", "{{", " }}", "}}").Replace(setting))
-}
-
-func (m marker) of(name string) string {
-	dir, base := path.Split(name)
-	if before, after, ok := strings.Cut(string(m), "{{.Name}}"); ok {
-		return dir + before + base + after
-	}
-	return dir + strings.Replace(string(m), "{{.Stem}}", strings.TrimSuffix(base, path.Ext(base)), 1)
-}

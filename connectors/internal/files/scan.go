@@ -43,7 +43,7 @@ func (t *Taker) list(ctx context.Context) (*listing, error) {
 	if err != nil {
 		return nil, Explain(err, "list", t.fs.URL(t.root))
 	}
-	l := &listing{files: make([]Entry, 0, len(entries)), unlisted: map[string]bool{}}
+	l := &listing{files: entries[:0], unlisted: map[string]bool{}} // sorted in place, to halve the memory
 	for level := t.sort(l, "", entries); len(level) > 0; {
 		if level, err = t.listLevel(ctx, l, level); err != nil {
 			return nil, err

@@ -1,0 +1,95 @@
+package files
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+)
+
+// A marker is the pattern for the name of the file that says another is complete.
+type marker string
+
+func newMarker(setting string) marker {
+	if strings.HasPrefix(setting, ".") && !strings.Contains(setting, "{{") {
+		setting = "{{.Name}}" + setting
+	}
+	return marker(strings.NewReplacer("{{ ", "{{", " }}", "}}").Replace(setting))
+}
+
+func (m marker) of(name string) string {
+	dir, base := path.Split(name)
+	if before, after, ok := strings.Cut(string(m), "{{.Name}}"); ok {
+		return dir + before + base + after
+	}
+	return dir + strings.Replace(string(m), "{{.Stem}}", strings.TrimSuffix(base, path.Ext(base)), 1)
+}
+
+// marked is a marker that is there, with the files that it stands for.
+type marked struct {
+	Entry
+	files  int
+	stored []Entry
+}
+
+func (p *pass) findMarkers() {
+	if p.marker == "" {
+		return
+	}
+	listed := make(map[string]Entry, len(p.files))
+	for _, e := range p.files {
+		listed[e.Name] = e
+	}
+	p.markers = map[string]*marked{}
+	for _, e := range p.files {
+		m, ok := listed[p.marker.of(e.Name)]
+		if !ok {
+			continue
+		}
+		if p.markers[m.Name] == nil {
+			p.markers[m.Name] = &marked{Entry: m}
+		}
+		if e.Name != m.Name && e.Kind == File && p.filter.wantsFile(e.Name) {
+			p.markers[m.Name].files++
+		}
+	}
+}
+
+// cleanMarked removes a marker once all its files are stored, and only then the files. The other
+// order would, after a crash, leave a marker that vouches for tomorrow's file.
+func (p *pass) cleanMarked(ctx context.Context) error {
+	var free []Entry
+	for _, e := range p.stored {
+		if m := p.markers[p.marker.of(e.Name)]; m != nil {
+			m.stored = append(m.stored, e)
+		} else {
+			free = append(free, e)
+		}
+	}
+	err := each(ctx, slices.Collect(maps.Values(p.markers)), func(ctx context.Context, m *marked) error {
+		if len(m.stored) == 0 {
+			return nil
+		}
+		if len(m.stored) == m.files && p.unchanged(ctx, m.Entry) && p.unchanged(ctx, m.stored[0]) {
+			if err := p.fs.Remove(ctx, p.path(m.Name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+				return p.refused(err, "delete", m.Name)
+			}
+		}
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		free = append(free, m.stored...)
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	return each(ctx, free, p.clean)
+}
+
+func (p *pass) unchanged(ctx context.Context, e Entry) bool {
+	now, err := p.fs.Stat(ctx, p.path(e.Name))
+	return err != nil || now.same(e)
+}
