@@ -1,0 +1,227 @@
+package ftp
+
+import (
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"path"
+	"sync/atomic"
+
+	"github.com/jlaffaye/ftp"
+
+	"github.com/waybill-flow/waybill/connectors/internal/files"
+	"github.com/waybill-flow/waybill/connectors/internal/strays"
+	"github.com/waybill-flow/waybill/flow"
+)
+
+// A remote is a server's file system, as one connector sees it.
+type remote struct {
+	*member
+	trouble flow.Trouble
+	strays  strays.Watch
+	// mustExist is a folder that Mkdir does not make.
+	mustExist string
+	// takes says that the connector is a source, and describes that the server has answered for a file.
+	takes     bool
+	describes atomic.Bool
+}
+
+func newRemote(a *Account, env flow.Env) *remote {
+	return &remote{member: join(env.Commons, a), trouble: env.Trouble}
+}
+
+func (r *remote) URL(file string) string { return r.account.String() + ":" + file }
+
+func (r *remote) Remove(ctx context.Context, file string) error {
+	if err := checkNames(file); err != nil {
+		return err
+	}
+	return r.with(ctx, func(c *conn) error {
+		c.committed = true
+		err := c.explain(c.Delete(argument(file)))
+		if !isVague(err) {
+			return err
+		}
+		// Taking a refused delete for a missing file would make a new job of it with every poll.
+		if _, missing := r.stat(c, file); errors.Is(missing, fs.ErrNotExist) {
+			return missing
+		}
+		return c.refusedAs(err, fs.ErrPermission)
+	})
+}
+
+func isVague(err error) bool {
+	r, ok := errors.AsType[*refusal](err)
+	return ok && r.vague
+}
+
+// refusedToCreate tells a missing folder from a forbidden one.
+func (c *conn) refusedToCreate(err error, file string) error {
+	if err = c.explain(err); !isVague(err) {
+		return err
+	}
+	if errors.Is(c.findFolder(path.Dir(file)), fs.ErrNotExist) {
+		return err
+	}
+	return c.refusedAs(err, fs.ErrPermission)
+}
+
+// Rename replaces a file on most servers. A vague refusal never counts as a missing file, which the
+// placing routine would take for a delivery.
+func (r *remote) Rename(ctx context.Context, from, to string) error {
+	if err := checkNames(from, to); err != nil {
+		return err
+	}
+	return r.with(ctx, func(c *conn) error {
+		err := c.Rename(argument(from), argument(to))
+		if c.committed = c.control.verb == "RNTO"; !c.committed {
+			return c.refusedAs(err, fs.ErrPermission)
+		}
+		if code, _ := c.control.reply(); code/100 == 2 {
+			return nil // the library takes only 250 for success
+		}
+		return c.refusedToCreate(err, to)
+	})
+}
+
+// Replace leaves it to the placing routine, which tries a plain rename first.
+func (r *remote) Replace(context.Context, string, string) error { return errors.ErrUnsupported }
+
+func (r *remote) Mkdir(ctx context.Context, dir string) error {
+	if err := checkNames(dir); err != nil {
+		return err
+	}
+	return r.with(ctx, func(c *conn) error {
+		if r.mustExist != "" && errors.Is(c.findFolder(r.mustExist), fs.ErrNotExist) {
+			return r.noFolder()
+		}
+		return c.makeFolder(dir)
+	})
+}
+
+func (c *conn) makeFolder(dir string) error {
+	if err := c.findFolder(dir); !errors.Is(err, fs.ErrNotExist) || dir == path.Dir(dir) {
+		return err
+	}
+	if err := c.makeFolder(path.Dir(dir)); err != nil {
+		return err
+	}
+	err := c.refusedAs(c.MakeDir(argument(dir)), fs.ErrPermission)
+	if err != nil && c.findFolder(dir) == nil {
+		return nil // another worker has made it
+	}
+	return err
+}
+
+func (r *remote) noFolder() *flow.Failure {
+	return flow.Fail(flow.Denied, "there is no folder %s", r.URL(r.mustExist)).
+		WithHint("Check path, which starts at the login folder if it has no leading /, or set create_path: true.")
+}
+
+func (r *remote) Write(ctx context.Context, file string, body io.Reader, size int64, exclusive bool) error {
+	if err := checkNames(file); err != nil {
+		return err
+	}
+	if exclusive { // FTP cannot refuse a name that is taken
+		if _, err := r.Stat(ctx, file); err == nil {
+			return fs.ErrExist
+		}
+	}
+	u := &upload{body: body}
+	err := r.with(ctx, func(c *conn) error {
+		u.conn = c
+		err := c.Stor(argument(file), u)
+		switch {
+		case u.err != nil && !errors.Is(u.err, io.EOF):
+			return flow.Fail(flow.Temporary, "cannot read the payload: %w", u.err)
+		case !c.committed:
+			return c.refusedToCreate(err, file)
+		}
+		return c.verdict(err)
+	})
+	if errors.Is(err, files.ErrNoAnswer) && errors.Is(u.err, io.EOF) && ctx.Err() == nil {
+		if e, statErr := r.Stat(ctx, file); statErr == nil && e.Size == size {
+			flow.Note(ctx, "the control connection ended during the upload, but the file is whole")
+			return nil
+		}
+	}
+	return err
+}
+
+// verdict explains the end of a transfer, which some servers report with 250 in place of 226.
+func (c *conn) verdict(err error) error {
+	if code, _ := c.control.reply(); code == ftp.StatusRequestedFileActionOK && !c.data.failed {
+		return nil
+	}
+	return c.refusedAs(err, fs.ErrPermission)
+}
+
+// An upload is a body that breaks off its transfer if it fails, where the library would end it in good order.
+type upload struct {
+	body io.Reader
+	conn *conn
+	err  error
+}
+
+func (u *upload) Read(p []byte) (n int, _ error) {
+	u.conn.committed = true
+	if n, u.err = u.body.Read(p); u.err != nil && !errors.Is(u.err, io.EOF) {
+		u.conn.abort()
+	}
+	return n, u.err
+}
+
+func (r *remote) Open(ctx context.Context, file string, size int64) (io.ReadCloser, error) {
+	if err := checkNames(file); err != nil {
+		return nil, err
+	}
+	d := &download{pool: r.pool, missing: size}
+	var err error
+	d.conn, err = r.hold(ctx, func(c *conn) (err error) {
+		d.response, err = c.Retr(argument(file))
+		if err = c.explain(err); isVague(err) {
+			if _, missing := r.stat(c, file); missing == nil {
+				return c.refusedAs(err, fs.ErrPermission)
+			}
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return d, nil
+}
+
+// A download holds its connection until it is closed.
+type download struct {
+	pool     *pool
+	conn     *conn
+	response *ftp.Response
+	// missing is how many of the listed bytes have not come.
+	missing int64
+	ended   bool
+}
+
+func (d *download) Read(p []byte) (int, error) {
+	n, err := d.response.Read(p)
+	d.missing -= int64(n)
+	if d.ended = errors.Is(err, io.EOF); d.ended {
+		return n, io.EOF
+	}
+	return n, d.conn.explain(err)
+}
+
+// Close returns the server's verdict. A firewall may have cut the control connection, which is
+// silent during a transfer; a file that came whole does without.
+func (d *download) Close() error {
+	defer d.pool.release(d.conn)
+	if !d.ended {
+		d.conn.abort()
+	}
+	err := d.conn.verdict(d.response.Close())
+	if errors.Is(err, files.ErrNoAnswer) && d.ended && d.missing == 0 {
+		return nil
+	}
+	return err
+}
