@@ -1,0 +1,215 @@
+package s3
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"mime"
+	"path"
+	"strings"
+	"unicode/utf8"
+
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/waybill-flow/waybill/flow"
+	"github.com/waybill-flow/waybill/flow/s3client"
+)
+
+// Send is the type s3.send.
+var Send = flow.Define("s3.send", `Puts objects in a bucket on Amazon S3 or a compatible store.
+
+An object appears whole or not at all. It carries its operation ID, by which a repeated attempt
+finds it and makes no second copy. See [S3](../s3.md).`, newSender)
+
+const (
+	// stepMetadata names the metadata that holds the operation ID.
+	stepMetadata = "waybill-step"
+	maxKey       = 1024
+	keepBoth     = "keep_both"
+	overwrite    = "overwrite"
+)
+
+type sendSettings struct {
+	Location     `yaml:",inline"`
+	Path         string        `yaml:"path" doc:"The folder to put objects in: the beginning of their keys. Defaults to the top of the bucket."`
+	Name         flow.Template `yaml:"name" doc:"The rest of the key, which may have folders. Defaults to the message's name."`
+	IfExists     string        `yaml:"if_exists" default:"fail" enum:"keep_both,overwrite,fail" doc:"What happens when the key is taken. With keep_both the new object's name gets the operation ID: a-<ID>.xml."`
+	ContentType  string        `yaml:"content_type" doc:"Defaults to the message's Content-Type, else to the one for the name's ending."`
+	StorageClass string        `yaml:"storage_class" doc:"A storage class such as STANDARD_IA. Defaults to the store's."`
+	KMSKey       string        `yaml:"kms_key" doc:"The ID, alias or ARN of a KMS key to encrypt with. Defaults to the bucket's own encryption."`
+}
+
+func (s *sendSettings) Check(flow.Site) []flow.Problem {
+	problems := s.Problems(s.Bucket)
+	if !s.Name.IsZero() && !isPlainPath(s.Name.String()) {
+		problems = append(problems, flow.Problem{Key: "name", Text: "name must name an object inside path, without a leading / or any .."})
+	}
+	return problems
+}
+
+// Traits does not call repeats safe: one cannot find an object that the partner has already collected.
+func (s *sendSettings) Traits() flow.Traits {
+	return flow.Traits{Workers: 8, Repeat: flow.RepeatMarked}
+}
+
+// isPlainPath says that a name stays inside its folder, also for a reader that saves it on Windows.
+func isPlainPath(name string) bool {
+	return fs.ValidPath(name) && name != "." && !strings.Contains("/"+strings.ReplaceAll(name, `\`, "/")+"/", "/../")
+}
+
+type sender struct {
+	*sendSettings
+	bucket *s3client.Bucket
+}
+
+func newSender(s *sendSettings, _ flow.Env) *sender { return &sender{s, s.open()} }
+
+func (s *sender) Close() error { return s.bucket.Close() }
+
+func (s *sender) Certificates() []flow.Certificate { return s.TLS.Certificates() }
+
+func (s *sender) key(m flow.Message) (key string, err error) {
+	name := m.Name
+	if !s.Name.IsZero() {
+		if name, err = s.Name.Render(m); err != nil {
+			return "", err
+		}
+	}
+	if ending := ".failure-report.txt"; m.Report && !strings.HasSuffix(name, ending) {
+		name += ending
+	}
+	key = prefixOf(s.Path) + name
+	if !isPlainPath(name) || !utf8.ValidString(key) || len(key) > maxKey || strings.Contains(key, "\x00") {
+		return "", flow.Fail(flow.Rejected, "%q cannot be a key inside %s", name, s.bucket.URL(prefixOf(s.Path))).
+			WithHint("Set name to a template that gives a plain path in UTF-8, within 1,024 bytes, then retry.")
+	}
+	return key, nil
+}
+
+// Destination implements flow.Overwriter.
+func (s *sender) Destination(m flow.Message) string {
+	if key, err := s.key(m); err == nil && s.IfExists == overwrite {
+		return s.bucket.URL(key)
+	}
+	return ""
+}
+
+// A checkpoint names a key that an attempt wrote to, if the next could not work that out, and its
+// multipart upload.
+type checkpoint struct {
+	Key    string `json:"key"`
+	Upload string `json:"upload,omitempty"`
+}
+
+func (c checkpoint) save(ctx context.Context, d flow.Delivery) error {
+	encoded, err := json.Marshal(c)
+	if err != nil {
+		return err
+	}
+	return d.Save(ctx, encoded)
+}
+
+// Send implements flow.Target.
+func (s *sender) Send(ctx context.Context, d flow.Delivery) (flow.Receipt, error) {
+	key, err := s.key(d.Message)
+	if err != nil {
+		return flow.Receipt{}, err
+	}
+	var last checkpoint
+	_ = json.Unmarshal(d.Checkpoint, &last) // none, or that of another type of connector
+	if last.Upload != "" {
+		s.bucket.Abort(ctx, last.Key, last.Upload)
+	}
+	ext := path.Ext(key)
+	second := strings.TrimSuffix(key, ext) + "-" + d.Step + ext
+	if last.Key == second {
+		return s.place(ctx, d, second)
+	}
+	receipt, err := s.place(ctx, d, key)
+	if s.IfExists != keepBoth || !errors.Is(err, errTaken) {
+		return receipt, err
+	}
+	if err := (checkpoint{Key: second}).save(ctx, d); err != nil {
+		return flow.Receipt{}, err
+	}
+	return s.place(ctx, d, second)
+}
+
+var errTaken = errors.New("already exists")
+
+// place stores the message under key, unless an earlier attempt has. It looks first, which also
+// protects a store that ignores conditions.
+func (s *sender) place(ctx context.Context, d flow.Delivery, key string) (flow.Receipt, error) {
+	found, err := s.bucket.Head(ctx, key)
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) || err == nil && s.IfExists == overwrite && !isFrom(found, d) {
+		if found.ETag, err = s.put(ctx, d, key); err == nil {
+			return s.receipt(key, found.ETag), nil
+		} else if !errors.Is(err, s3client.ErrCondition) {
+			return flow.Receipt{}, err
+		}
+		// Another has been quicker, perhaps a request of our own that was still under way.
+		found, err = s.bucket.Head(ctx, key)
+		if errors.Is(err, fs.ErrPermission) {
+			return flow.Receipt{}, flow.Fail(flow.Denied, "%s already exists, and may not be read to see whose it is", s.bucket.URL(key)).MayHaveDelivered().
+				WithHint("If an earlier attempt stored it, cancel the step. With s3:GetObject, Waybill finds that out itself.")
+		}
+	}
+	switch {
+	case err != nil:
+		return flow.Receipt{}, err
+	case isFrom(found, d):
+		flow.Note(ctx, "an earlier attempt had stored the object")
+		return s.receipt(key, found.ETag), nil
+	}
+	return flow.Receipt{}, flow.Fail(flow.Denied, "%s %w", s.bucket.URL(key), errTaken).
+		WithHint("Wait until it is collected or remove it, or set if_exists to keep_both or overwrite.")
+}
+
+func isFrom(o s3client.Object, d flow.Delivery) bool {
+	return o.Metadata[stepMetadata] == d.Step && o.Size == d.Payload.Size()
+}
+
+func (s *sender) receipt(key, etag string) flow.Receipt {
+	return flow.Receipt{Summary: "stored as " + s.bucket.URL(key), Ref: etag}
+}
+
+func (s *sender) put(ctx context.Context, d flow.Delivery, key string) (etag string, _ error) {
+	body, err := d.Payload.Open()
+	if err != nil {
+		return "", flow.Fail(flow.Temporary, "cannot read the stored payload: %s", err.Error())
+	}
+	defer body.Close()
+	given := d.Header["Content-Type"]
+	if !httpguts.ValidHeaderFieldValue(given) {
+		given = ""
+	}
+	return s.bucket.Put(ctx, s3client.Upload{
+		Key: key, Body: body, Size: d.Payload.Size(), Replace: s.IfExists == overwrite,
+		ContentType:  cmp.Or(s.ContentType, given, mime.TypeByExtension(path.Ext(key))),
+		StorageClass: s.StorageClass, KMSKey: s.KMSKey, Metadata: map[string]string{stepMetadata: d.Step},
+		Began: func(id string) error { return checkpoint{key, id}.save(ctx, d) },
+	})
+}
+
+// Probe implements flow.Prober.
+func (s *sender) Probe(ctx context.Context) error {
+	if _, err := s.look(ctx); err != nil && flow.AsFailure(err).Outage != flow.NoOutage {
+		return err
+	}
+	return nil
+}
+
+// look lists, since only an answer with a body tells a wrong key from a narrow policy.
+func (s *sender) look(ctx context.Context) (detail string, _ error) {
+	_, _, err := s.bucket.List(ctx, prefixOf(s.Path), 1)
+	if errors.Is(err, fs.ErrPermission) {
+		return "the store does not let this login list " + s.Bucket + "; writing was not tried", nil
+	}
+	return s.Bucket + " is there; writing was not tried", err
+}
+
+func (s *sender) Diagnose(ctx context.Context) []flow.Stage {
+	return s.bucket.Diagnose(ctx, func() (string, error) { return s.look(ctx) })
+}

@@ -1,0 +1,149 @@
+package s3client
+
+import (
+	"context"
+	"io"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/s3"
+	"github.com/aws/aws-sdk-go-v2/service/s3/types"
+
+	"github.com/waybill-flow/waybill/flow"
+)
+
+// maxCopy is the largest object that a store copies in one request.
+const maxCopy = 5 << 30
+
+// An Object describes what a key holds.
+type Object struct {
+	Key      string
+	Size     int64
+	Modified time.Time
+	// ETag has no quotes.
+	ETag string
+	// Metadata is set by Head alone. Its keys are in lower case.
+	Metadata map[string]string
+}
+
+func bare(etag *string) string { return strings.Trim(aws.ToString(etag), `"`) }
+
+func optional(text string) *string {
+	if text == "" {
+		return nil
+	}
+	return &text
+}
+
+// ifMatch returns the condition for a request about one version, or none for "".
+func (b *Bucket) ifMatch(etag string) *string {
+	if etag == "" || !b.settings.Conditional {
+		return nil
+	}
+	return new(`"` + etag + `"`)
+}
+
+// Head describes one object. Without the right to list, a missing one gives fs.ErrPermission.
+func (b *Bucket) Head(ctx context.Context, key string) (Object, error) {
+	api, err := b.client(ctx)
+	if err != nil {
+		return Object{}, err
+	}
+	out, err := api.HeadObject(ctx, &s3.HeadObjectInput{Bucket: b.name, Key: &key})
+	if err != nil {
+		return Object{}, b.failure(err, "look for", key)
+	}
+	return Object{key, aws.ToInt64(out.ContentLength), aws.ToTime(out.LastModified), bare(out.ETag), out.Metadata}, nil
+}
+
+// Get streams an object.
+func (b *Bucket) Get(ctx context.Context, key string) (io.ReadCloser, error) {
+	api, err := b.client(ctx)
+	if err != nil {
+		return nil, err
+	}
+	out, err := api.GetObject(ctx, &s3.GetObjectInput{Bucket: b.name, Key: &key})
+	if err != nil {
+		return nil, b.failure(err, "read", key)
+	}
+	return out.Body, nil
+}
+
+// List returns the objects directly below a prefix, and the prefixes of those deeper down, which
+// end in "/". With a limit above zero it returns only the first page of that size.
+func (b *Bucket) List(ctx context.Context, prefix string, limit int32) (objects []Object, prefixes []string, _ error) {
+	api, err := b.client(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	// XML cannot carry every key unless it is encoded.
+	in := &s3.ListObjectsV2Input{Bucket: b.name, Prefix: &prefix, Delimiter: new("/"), EncodingType: types.EncodingTypeUrl}
+	if limit > 0 {
+		in.MaxKeys = &limit
+	}
+	for {
+		page, err := api.ListObjectsV2(ctx, in)
+		if err != nil {
+			return nil, nil, b.failure(err, "list", prefix)
+		}
+		flow.Progress(ctx)
+		for _, o := range page.Contents {
+			objects = append(objects, Object{Key: decoded(page, o.Key), Size: aws.ToInt64(o.Size), Modified: aws.ToTime(o.LastModified), ETag: bare(o.ETag)})
+		}
+		for _, p := range page.CommonPrefixes {
+			prefixes = append(prefixes, decoded(page, p.Prefix))
+		}
+		next := aws.ToString(page.NextContinuationToken)
+		switch {
+		case page.IsTruncated == nil && page.Name == nil:
+			return nil, nil, flow.Fail(flow.Denied, "cannot list %s: the answer is not a listing", b.URL(prefix)).
+				WithHint("Check that endpoint is the store's S3 address, and not its web console.")
+		case !aws.ToBool(page.IsTruncated) || limit > 0:
+			return objects, prefixes, nil
+		case next == "" || next == aws.ToString(in.ContinuationToken):
+			return nil, nil, flow.Fail(flow.Temporary, "cannot list %s: the store does not say where its listing goes on", b.URL(prefix))
+		}
+		in.ContinuationToken = &next
+	}
+}
+
+func decoded(page *s3.ListObjectsV2Output, key *string) string {
+	if plain, err := url.QueryUnescape(aws.ToString(key)); err == nil && page.EncodingType == types.EncodingTypeUrl {
+		return plain
+	}
+	return aws.ToString(key)
+}
+
+// Delete removes an object. Given an ETag, it leaves any other version and returns ErrCondition.
+func (b *Bucket) Delete(ctx context.Context, key, etag string) error {
+	api, err := b.client(ctx)
+	if err != nil {
+		return err
+	}
+	_, err = api.DeleteObject(ctx, &s3.DeleteObjectInput{Bucket: b.name, Key: &key, IfMatch: b.ifMatch(etag)})
+	return b.failure(err, "delete", key)
+}
+
+// Copy copies one version of an object to another key, which must be free unless it is to be replaced.
+func (b *Bucket) Copy(ctx context.Context, from Object, to string, replace bool) error {
+	api, err := b.client(ctx)
+	if err != nil {
+		return err
+	}
+	if from.Size > maxCopy {
+		out, err := api.GetObject(ctx, &s3.GetObjectInput{Bucket: b.name, Key: &from.Key, IfMatch: b.ifMatch(from.ETag)})
+		if err != nil {
+			return b.failure(err, "read", from.Key)
+		}
+		defer out.Body.Close()
+		_, err = b.Put(ctx, Upload{Key: to, Body: out.Body, Size: from.Size, Replace: replace, Metadata: out.Metadata, ContentType: aws.ToString(out.ContentType)})
+		return err
+	}
+	source := strings.NewReplacer("+", "%20", "%2F", "/").Replace(url.QueryEscape(*b.name + "/" + from.Key))
+	_, err = api.CopyObject(ctx, &s3.CopyObjectInput{
+		Bucket: b.name, Key: &to, CopySource: &source, CopySourceIfMatch: b.ifMatch(from.ETag), IfNoneMatch: b.ifNoneMatch(replace),
+	})
+	return b.failure(err, "copy to", to)
+}
