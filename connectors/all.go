@@ -6,8 +6,10 @@ import (
 	"github.com/waybill-flow/waybill/connectors/branch"
 	"github.com/waybill-flow/waybill/connectors/exec"
 	"github.com/waybill-flow/waybill/connectors/folder"
+	"github.com/waybill-flow/waybill/connectors/ftp"
 	"github.com/waybill-flow/waybill/connectors/http"
 	"github.com/waybill-flow/waybill/connectors/pgp"
+	"github.com/waybill-flow/waybill/connectors/s3"
 	"github.com/waybill-flow/waybill/connectors/sftp"
 	"github.com/waybill-flow/waybill/connectors/sftpserver"
 	"github.com/waybill-flow/waybill/connectors/split"
@@ -24,6 +26,10 @@ func All() []flow.Type {
 		sftp.Receive,
 		sftp.Send,
 		sftpserver.Connector,
+		ftp.Receive,
+		ftp.Send,
+		s3.Receive,
+		s3.Send,
 		http.Receive,
 		http.Send,
 		as2.Receive,
