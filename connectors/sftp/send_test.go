@@ -167,6 +167,26 @@ func TestALostRenameIsUnknownUntilTheNextAttempt(t *testing.T) {
 	}
 }
 
+func TestAFolderThatVanishesIsNoDelivery(t *testing.T) {
+	for name, strike := range map[string]func(*faulty, string) error{"refused": func(*faulty, string) error { return nil }, "lost": cutLink} {
+		t.Run(name, func(t *testing.T) {
+			server := newFaulty(t, first("Rename", func(s *faulty, path string) error {
+				return errors.Join(os.Rename(s.Path("in"), s.Path("away")), strike(s, path))
+			}))
+			in := server.Sub(t, "in")
+			target, step := newTarget(t, with(server.settings(), "path", "path: /in")), newStep("a.xml", "x")
+			for range 2 {
+				if send(t, target, step) == nil {
+					t.Fatal("it counts as delivered")
+				}
+			}
+			must(t, os.Rename(server.Path("away"), server.Path("in")))
+			must(t, send(t, target, step))
+			in.Want(t, contents{"a.xml": "x"})
+		})
+	}
+}
+
 func TestARefusedRenameNeverPassesForADelivery(t *testing.T) {
 	server := newFaulty(t, first("Rename", func(*faulty, string) error { return errors.New("quota of 10 files reached") }))
 	target, step := newTarget(t, server.settings()), newStep("a.xml", "x")

@@ -16,6 +16,9 @@ func (a *placement) resume(ctx context.Context, temp, final string) (flow.Receip
 	e, err := a.fs.Stat(ctx, temp)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
+		if err := a.folderIsThere(ctx); err != nil {
+			return flow.Receipt{}, Explain(err, "look in", a.fs.URL(a.root)).MayHaveDelivered()
+		}
 		flow.Note(ctx, "an earlier attempt had renamed the file")
 		return a.delivered(ctx, final)
 	case err != nil && !answered(err):
@@ -56,12 +59,13 @@ func (a *placement) commit(ctx context.Context) (flow.Receipt, error) {
 		}
 		forbidden := errors.Is(err, fs.ErrPermission) || errors.Is(err, errors.ErrUnsupported)
 		_, tempErr := a.fs.Stat(ctx, a.temp)
-		gone := errors.Is(tempErr, fs.ErrNotExist)
+		gone := errors.Is(tempErr, fs.ErrNotExist) && a.folderIsThere(ctx) == nil
+		silent := tempErr != nil && answered(tempErr) && !errors.Is(tempErr, fs.ErrNotExist)
 		switch {
 		case gone && !answered(err):
 			flow.Note(ctx, "the answer to the rename was lost, but it was carried out")
 			return a.delivered(ctx, a.final)
-		case gone && !forbidden, tempErr != nil && answered(tempErr) && errors.Is(err, fs.ErrNotExist):
+		case gone && !forbidden, silent && errors.Is(err, fs.ErrNotExist):
 			return flow.Receipt{Summary: "collected as " + a.fs.URL(a.temp) + " before it could be renamed"}, nil
 		case !answered(err), tempErr != nil && !answered(tempErr):
 			return flow.Receipt{}, f.MayHaveDelivered()
@@ -76,11 +80,20 @@ func (a *placement) commit(ctx context.Context) (flow.Receipt, error) {
 			}
 			continue
 		}
-		if f.Class != flow.Rejected {
+		if f.Class != flow.Rejected && !errors.Is(err, fs.ErrNotExist) {
 			f.Hint = "If this folder allows no rename, set temp_name: none."
 		}
 		return flow.Receipt{}, a.giveUp(ctx, f)
 	}
+}
+
+// folderIsThere keeps a file that vanished with the whole folder, as when the partner's disk is
+// not mounted, from passing for delivered.
+func (a *placement) folderIsThere(ctx context.Context) error {
+	if _, err := a.fs.Stat(ctx, a.root); errors.Is(err, fs.ErrNotExist) || !answered(err) {
+		return err
+	}
+	return nil
 }
 
 // taken says that the rename failed for the name's sake. SFTP has no status for that.

@@ -60,7 +60,11 @@ func newFailing(t *testing.T, p place, requeue string) *failing {
 		fmt.Sprintf("in: {type: %s.receive, %s path: %q, recursive: true, after: delete, settle: 0s, poll: 10m, error_folder: %q, requeue: {%s}, next: [bad, good]}",
 			p.kind, p.settings, f.in, f.errors, requeue),
 		"bad: {type: test.send, retry: {max_attempts: 1}}", "good: {type: test.send}"))
-	f.job = f.Jobs(store.Filter{})[0].ID
+	jobs := f.Jobs(store.Filter{})
+	if len(jobs) != 1 {
+		t.Fatalf("%d jobs, want 1", len(jobs))
+	}
+	f.job = jobs[0].ID
 	return f
 }
 
