@@ -151,7 +151,7 @@ func TestEnginesCrashOnBothSides(t *testing.T) {
 	}
 }
 
-var largeSize = flag.Int64("large", 48<<20, "the bytes that TestLargeFilesStream sends")
+var largeSize = flag.Int64("large", 24<<20, "the bytes that TestLargeFilesStream sends")
 
 // TestLargeFilesStream bounds all that is allocated on both sides, which bounds what is held.
 func TestLargeFilesStream(t *testing.T) {

@@ -47,6 +47,7 @@ func TestCheck(t *testing.T) {
 		{as2.Receive, "mdn_urls: acme.example/mdn", "whole URL"},
 		{as2.Receive, "partner: {id: acme}", "needs partner.certificate"},
 		{as2.Receive, "local: {id: us}", "needs local.certificate"},
+		{as2.Receive, "require:", "require"},
 		{as2.Receive, "partner: {id: Müller, certificate: KEYS/acme.crt}", "ASCII"},
 		{as2.Receive, "partner: {id: acme, certificate: KEYS/missing.crt}", "missing.crt"},
 		{as2.Receive, "partner: {id: acme, certificate: KEYS/acme.key}", "holds no certificate"},
