@@ -26,6 +26,9 @@ const (
 	ConditionTend        = "tend"        // a source cannot keep its error folder
 )
 
+// ReportNode is the kind of report that a node has died.
+const ReportNode = "node"
+
 // A Notice is a pending alert. It is stored in the transaction that gave rise to it.
 type Notice struct {
 	// Seq is the store's order.
@@ -44,6 +47,8 @@ type Notice struct {
 	Via      Via       `cbor:"9,keyasint,omitempty"`
 	State    StepState `cbor:"10,keyasint,omitempty"`
 	Attempts int       `cbor:"11,keyasint,omitempty"`
+	// Node is the one that raised a condition, where several share a store.
+	Node string `cbor:"12,keyasint,omitempty"`
 }
 
 // Notice returns a notice about the step as it stands.

@@ -153,6 +153,8 @@ type Attempt struct {
 	Error   string    `json:"error,omitempty" cbor:"7,keyasint,omitempty"`
 	Hint    string    `json:"hint,omitempty" cbor:"8,keyasint,omitempty"`
 	Log     []string  `json:"log,omitempty" cbor:"9,keyasint,omitempty"`
+	// Node is the one that made the attempt, where several share a store.
+	Node string `json:"node,omitempty" cbor:"10,keyasint,omitempty"`
 }
 
 // EventType says what happened.

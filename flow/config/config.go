@@ -15,7 +15,9 @@ type Config struct {
 	Files []string
 	// Digest is the same for two loads exactly when their settings are.
 	Digest string
-	Site   flow.Site
+	// FlowDigest is the same for nodes that run the same flows, whatever their own folders and addresses.
+	FlowDigest string
+	Site       flow.Site
 	// Store and Payloads are empty for the embedded store in Site.Data.
 	Store    flow.Secret
 	Payloads string

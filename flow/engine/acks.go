@@ -5,6 +5,7 @@ import (
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/hex"
+	"fmt"
 	"strings"
 
 	"github.com/waybill-flow/waybill/flow"
@@ -36,13 +37,21 @@ func (a acks) Checkpoint(ctx context.Context, id string) (flow.Address, []byte, 
 
 func (a acks) Ack(ctx context.Context, id string, r flow.Receipt, refusal *flow.Failure) error {
 	r.Summary, refusal = a.cleanText(r.Summary), a.clean(refusal)
-	found := false
+	found, known := false, true
 	err := a.store.Change(ctx, []string{id}, func(m rules.Machine, s *flow.Step) rules.Changes {
-		found = true
+		// Without the connector's rule, the ack would end the step and skip its blue path.
+		if found, known = true, a.lane(s.Address()).binding() != nil; !known {
+			return rules.Changes{}
+		}
 		return m.Ack(s, r, refusal)
 	})
-	if err == nil && !found {
+	switch {
+	case err != nil:
+		a.storeFailed(ctx, err)
+	case !found:
 		return flow.ErrNotFound
+	case !known:
+		return fmt.Errorf("%w: the step's connector is not in the flow file", flow.ErrUnavailable)
 	}
 	return err
 }

@@ -152,11 +152,15 @@ func (a *attempt) awaitTurn(m flow.Message) error {
 	if err := a.turn.await(a.ctx, a.Destination); err != nil || a.Destination == "" {
 		return asFailure(err)
 	}
-	outdated, err := a.engine.store.Outdated(a.ctx, a.Claim)
-	if outdated {
-		return errOutdated
+	for {
+		switch turn, err := a.engine.store.Occupy(a.ctx, a.Claim); {
+		case err != nil || turn == store.TurnTaken:
+			return asFailure(err)
+		case turn == store.TurnOutdated:
+			return errOutdated
+		}
+		sleep(a.ctx, 100*time.Millisecond) // another node has it
 	}
-	return asFailure(err)
 }
 
 // asFailure classes an error that came before any send, so that its outcome counts as known.

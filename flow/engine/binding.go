@@ -96,8 +96,10 @@ func (b *binding) close() {
 	})
 }
 
-// taking says that the source may take files now.
-func (b *binding) taking() bool { return b.ctx.Err() == nil && b.lane.holdReason() == "" }
+// taking says that this node may poll the source now.
+func (b *binding) taking() bool {
+	return b.ctx.Err() == nil && b.lane.holdReason() == "" && b.engine.cluster.onDuty(b.Address)
+}
 
 func (b *binding) listen(l flow.Listener) {
 	trouble := b.engine.trouble.of(b.Address)

@@ -16,9 +16,10 @@ const certificateWarning = 30 * flow.Day
 
 // chores are the tasks that belong to no connector.
 type chores struct {
-	alerts, release, retention, health, certificates, parked *task
-	// swept says that this run has looked for orphaned payloads.
-	swept bool
+	alerts, release, retention, health, certificates, parked, resync *task
+	// swept and purged are when retention last did so, and alerting says that the sink last worked on this node.
+	swept, purged time.Time
+	alerting      bool
 	// troubled is when the store last failed, in Unix nanoseconds.
 	troubled atomic.Int64
 }
@@ -27,6 +28,7 @@ func (e *Engine) newChores() *chores {
 	return &chores{
 		alerts: e.tasks.task(e.runAlerts), release: e.tasks.task(e.runRelease), retention: e.tasks.task(e.runRetention),
 		health: e.tasks.task(e.checkHealth), certificates: e.tasks.task(e.checkCertificates), parked: e.tasks.task(e.checkParked),
+		resync: e.tasks.task(e.runResync),
 	}
 }
 
@@ -37,8 +39,11 @@ func (c *chores) wakeAll() {
 }
 
 func (e *Engine) runAlerts(ctx context.Context) time.Time {
-	if e.opts.Sink == nil {
+	was := e.chores.alerting
+	if e.chores.alerting = e.opts.Sink != nil && e.cluster.onDuty(""); !e.chores.alerting {
 		return time.Time{}
+	} else if !was {
+		e.opts.Sink.Reload(e.Config())
 	}
 	return e.opts.Sink.Work(ctx)
 }
@@ -53,30 +58,38 @@ func (e *Engine) runRelease(ctx context.Context) time.Time {
 }
 
 func (e *Engine) runRetention(ctx context.Context) time.Time {
-	if !e.chores.swept {
-		// A file of this run may be staged, and named by no row yet.
-		if err := e.store.Sweep(ctx, e.store.Opened()); err != nil {
+	c, now, retention := e.chores, e.now(), e.Config().Retention
+	every := min(max(retention/10, time.Second), time.Hour)
+	if !e.cluster.onDuty("") {
+		return time.Time{}
+	} else if now.Sub(c.purged).Abs() < every {
+		return c.purged.Add(every)
+	}
+	if now.Sub(c.swept).Abs() >= flow.Day {
+		if err := e.store.Sweep(ctx); err != nil {
 			return e.storeFailed(ctx, err)
 		}
-		e.chores.swept = true
+		c.swept = now
 	}
-	retention := e.Config().Retention
 	if retention <= 0 {
-		return time.Time{}
+		return now.Add(flow.Day)
 	}
-	removed, err := e.store.Purge(ctx, e.now().Add(-retention))
+	removed, err := e.store.Purge(ctx, now.Add(-retention))
 	if err != nil {
 		return e.storeFailed(ctx, err)
 	} else if removed > 0 {
 		e.log.Debug("retention removed finished jobs", "jobs", removed)
 	}
-	return e.now().Add(min(max(retention/10, time.Second), time.Hour))
+	c.purged = now
+	return now.Add(every)
 }
 
 // storeFailed raises the alarm, and returns when to try again.
 func (e *Engine) storeFailed(ctx context.Context, err error) time.Time {
 	if ctx.Err() == nil {
 		e.cannotStore(err)
+		// A commit that reported an error may have happened all the same.
+		e.chores.resync.at(e.now().Add(storeRetry))
 	}
 	return e.now().Add(storeRetry)
 }
@@ -87,8 +100,12 @@ const storeCalm = 30 * time.Second
 func (e *Engine) cannotStore(err error) {
 	now := e.now()
 	e.chores.troubled.Store(now.UnixNano())
+	where := "the disk of " + e.Config().Site.Data
+	if e.store.Shared() {
+		where = "PostgreSQL and the payloads"
+	}
 	e.trouble.of("").Raise(flow.ConditionStore, flow.AsFailure(err).
-		WithHint("Nothing is accepted that cannot be kept. Check the space and the health of the disk of %s; work then goes on by itself.", e.Config().Site.Data))
+		WithHint("Nothing is accepted that cannot be kept. Check the space and the health of %s; work then goes on by itself.", where))
 	e.chores.health.at(now.Add(storeCalm))
 }
 
@@ -104,7 +121,7 @@ func (e *Engine) room() error {
 func (e *Engine) diskFilling() {
 	disk := e.store.Disk()
 	e.trouble.of("").Raise(flow.ConditionDisk,
-		flow.Fail(flow.Temporary, "the disk of %s has %s free of %s", e.Config().Site.Data, flow.Size(disk.Free), flow.Size(disk.Total)).
+		flow.Fail(flow.Temporary, "the disk of %s has %s free of %s", disk.Folder, flow.Size(disk.Free), flow.Size(disk.Total)).
 			WithHint("Below %s no files are taken in, while deliveries go on. Free some space, or shorten retention.", flow.Size(disk.Reserve())))
 }
 
@@ -133,6 +150,9 @@ func (e *Engine) Certificates() map[flow.Address][]flow.Certificate {
 }
 
 func (e *Engine) checkCertificates(context.Context) time.Time {
+	if !e.cluster.onDuty("") {
+		return time.Time{}
+	}
 	now := e.now()
 	ending := map[flow.Address]bool{}
 	for connector, certificates := range e.Certificates() {
@@ -158,11 +178,16 @@ func (e *Engine) checkCertificates(context.Context) time.Time {
 
 // checkParked raises the steps whose connector is gone, and ends all other trouble of such connectors.
 func (e *Engine) checkParked(ctx context.Context) time.Time {
+	if !e.cluster.onDuty("") {
+		return time.Time{}
+	}
 	tallies, err := e.store.Tallies(ctx)
 	if err != nil {
 		return e.storeFailed(ctx, err)
 	}
-	gone := func(connector flow.Address) bool { return connector != "" && e.lane(connector).binding() == nil }
+	gone := func(connector flow.Address) bool {
+		return connector != "" && e.lane(connector).binding() == nil && !e.cluster.peerKnows(connector)
+	}
 	for connector, tally := range tallies {
 		if n := tally.Steps.Unfinished(); n > 0 && gone(connector) {
 			e.trouble.of(connector).Raise(flow.ConditionParked,

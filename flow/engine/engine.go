@@ -23,7 +23,7 @@ import (
 
 // Options are what an engine is handed beside its graph and store. All may be left out.
 type Options struct {
-	// Now is the wall clock, and must be the store's.
+	// Now is the wall clock. It defaults to the store's, and must agree with that.
 	Now  func() time.Time
 	Log  hclog.Logger
 	Sink Sink
@@ -37,6 +37,9 @@ type Sink interface {
 	Work(ctx context.Context) (next time.Time)
 	// Flush tries once to send all that is pending.
 	Flush(ctx context.Context) error
+	// StoreFailed is called each second or so while notices cannot be stored.
+	StoreFailed(ctx context.Context, cause error)
+	// Reload is also called when this node takes the sink over from another.
 	Reload(cfg *config.Config)
 }
 
@@ -49,13 +52,15 @@ type Engine struct {
 	commons flow.Commons
 	trouble *troubles
 	partner listener
+	cluster *cluster
 	graph   atomic.Pointer[graph]
 
 	// changing serializes Start, Reload and Stop.
 	changing sync.Mutex
-	running  atomic.Bool
-	once     bool
-	started  time.Time
+	// pausing orders changes to the stored pauses and their copy in the lanes.
+	pausing sync.Mutex
+	running atomic.Bool
+	once    bool
 	// attempts is the parent of every attempt's context, and background counts the goroutines that are no task.
 	attempts     context.Context
 	stopAttempts context.CancelCauseFunc
@@ -76,7 +81,7 @@ type graph struct {
 // New builds the connectors, but starts nothing. The caller closes the store after Stop.
 func New(ctx context.Context, cfg *config.Config, st *store.Store, opts Options) (*Engine, error) {
 	if opts.Now == nil {
-		opts.Now = time.Now
+		opts.Now = st.Now
 	}
 	opts.Grace = cmp.Or(opts.Grace, 3*time.Second)
 	e := &Engine{store: st, opts: opts, log: opts.Log, lanes: map[flow.Address]*lane{}}
@@ -87,9 +92,10 @@ func New(ctx context.Context, cfg *config.Config, st *store.Store, opts Options)
 	e.attempts, e.stopAttempts = context.WithCancelCause(context.Background())
 	e.trouble = newTroubles(e)
 	e.chores = e.newChores()
-	e.bind(e.build(cfg))
+	e.bind(e.build(cfg, false))
+	e.cluster = newCluster(e)
 	st.Attach(dispatcher{e})
-	return e, errors.Join(e.trouble.load(ctx), e.loadLanes(ctx))
+	return e, errors.Join(e.loadPauses(ctx), e.loadOutages(ctx))
 }
 
 // now drops the monotonic reading, since due times are wall time.
@@ -104,34 +110,37 @@ func (e *Engine) Store() *store.Store { return e.store }
 // Running says that the engine has started and is not stopping.
 func (e *Engine) Running() bool { return e.running.Load() }
 
+// Ready returns why the engine cannot take files now, or nil.
+func (e *Engine) Ready() error {
+	switch {
+	case !e.Running():
+		return errors.New("not running")
+	case e.store.Room() != nil:
+		return errors.New("the disk is too full to take files")
+	case !e.cluster.leased() || e.store.Failing():
+		return errors.New("the store cannot write")
+	}
+	return nil
+}
+
 // Start takes up the work that the store holds, and returns once the engine is ready.
 func (e *Engine) Start(ctx context.Context) error {
 	e.changing.Lock()
 	defer e.changing.Unlock()
-	if cut, err := e.store.Recover(ctx); err != nil {
-		return fmt.Errorf("cannot take up the unfinished steps: %w", err)
-	} else if cut > 0 {
-		e.log.Warn("Waybill did not stop cleanly last time; the attempts that were cut off are taken up again", "steps", cut)
-	}
-	tallies, err := e.store.Tallies(ctx)
-	if err != nil {
+	if err := e.cluster.start(ctx); err != nil {
 		return err
+	}
+	if err := e.resync(ctx); err != nil {
+		return fmt.Errorf("cannot take up the unfinished steps: %w", err)
 	}
 	if err := e.partner.serve(e, e.Config(), routesOf(e.bindings())); err != nil {
 		return err
 	}
-	e.started = e.now()
 	e.running.Store(true)
-	for connector, tally := range tallies {
-		if tally.Steps.Unfinished() > 0 {
-			e.lane(connector).wake()
-		}
-	}
 	for _, b := range e.bindings() {
 		b.start()
 	}
 	e.trouble.of("").Clear(flow.ConditionReload)
-	e.chores.wakeAll()
 	e.tasks.start()
 	return nil
 }
@@ -156,6 +165,7 @@ func (e *Engine) Stop() {
 
 	patience, cancel := context.WithTimeout(context.Background(), 10*time.Second)
 	defer cancel()
+	defer e.cluster.leave(patience)
 	if e.tasks.wait(patience) != nil {
 		e.log.Error("some attempts did not stop; the next start takes them up")
 		return
@@ -167,7 +177,7 @@ func (e *Engine) Stop() {
 	if err := e.commons.Close(); err != nil {
 		e.log.Debug("cannot close a shared connection", "error", err)
 	}
-	e.trouble.flush(patience)
+	_ = e.trouble.save(patience) // the log has them, and a condition that lasts is raised again
 }
 
 // Run works until ctx ends, and then stops.
@@ -233,5 +243,8 @@ func (d dispatcher) Announce(news store.News) {
 	}
 	if news.Published {
 		d.chores.release.at(now)
+	}
+	if news.Stale {
+		d.chores.resync.at(now)
 	}
 }

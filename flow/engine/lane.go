@@ -48,14 +48,7 @@ func newLane(e *Engine, address flow.Address) *lane {
 	return l
 }
 
-func (e *Engine) loadLanes(ctx context.Context) error {
-	paused, err := e.store.GetAll(ctx, statePaused)
-	if err != nil {
-		return err
-	}
-	for connector := range paused {
-		e.lane(connector).paused = true
-	}
+func (e *Engine) loadOutages(ctx context.Context) error {
 	outages, err := e.store.GetAll(ctx, stateOutage)
 	for connector, stored := range outages {
 		if err := e.lane(connector).outage.load(stored); err != nil {
@@ -136,7 +129,9 @@ func (l *lane) terms() store.Terms {
 	return t
 }
 
-func (l *lane) active() bool { return l.engine.Running() && l.holdReasonLocked() == "" }
+func (l *lane) active() bool {
+	return l.engine.Running() && l.holdReasonLocked() == "" && l.engine.cluster.leased()
+}
 
 func (l *lane) freeWorkers() int {
 	switch {
@@ -159,6 +154,11 @@ func (l *lane) hear(news store.LaneNews, now time.Time) {
 	}
 	if len(news.Claims) > 0 {
 		l.launch(news.Claims, now)
+	}
+	for _, step := range news.Canceled {
+		if a := l.running[step]; a != nil {
+			a.stop(errStopping)
+		}
 	}
 	if l.bound == nil {
 		l.engine.chores.parked.at(now)

@@ -73,10 +73,11 @@ func (e *Engine) RunOnce(ctx context.Context) (Summary, error) {
 	if err := e.tasks.wait(ctx); err != nil {
 		return sum, err
 	}
-	if e.trouble.flush(ctx); e.opts.Sink != nil {
-		if err := e.opts.Sink.Flush(ctx); err != nil {
-			sum.Unsent = e.cleanText(err.Error())
-		}
+	if err = e.trouble.save(ctx); err == nil && e.opts.Sink != nil && e.cluster.onDuty("") {
+		err = e.opts.Sink.Flush(ctx)
+	}
+	if err != nil {
+		sum.Unsent = e.cleanText(err.Error())
 	}
 	return sum, nil
 }

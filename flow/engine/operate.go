@@ -154,7 +154,8 @@ func (e *Engine) act(ctx context.Context, a action, r Request) (Answer, error) {
 			}
 		}
 		slices.Sort(run.answer.Notes)
-		if run.answer.Changed > 0 && !e.Running() {
+		nodes, _ := e.store.Nodes(ctx)
+		if run.answer.Changed > 0 && !e.Running() && len(nodes) == 0 {
 			run.answer.Notes = append(run.answer.Notes, "Waybill is not running, so the steps go when it starts.")
 		}
 	}
@@ -275,7 +276,6 @@ func (r *acting) reachAttempts(ctx context.Context, results []Result) {
 		case r.verb == canceling.verb:
 			result.Note = "it is being sent: the attempt is being stopped, and if it succeeds all the same, success wins"
 			if a != nil {
-				a.stop(errStopping)
 				stopped[result] = a
 			}
 		case a != nil && a.idle() >= restartAfter:

@@ -68,6 +68,9 @@ func (p *poller) hint() {
 
 func (p *poller) run(ctx context.Context) time.Time {
 	if !p.taking() {
+		if !p.engine.cluster.onDuty(p.Address) {
+			p.listing = nil // the node on duty keeps it up to date
+		}
 		return time.Time{}
 	}
 	e := p.engine

@@ -73,14 +73,31 @@ func (e *Engine) Reload(ctx context.Context, cfg *config.Config) ([]Change, erro
 		e.ReloadFailed(err)
 		return nil, err
 	}
-	next, old := e.build(cfg), e.bindings()
+	if err := e.swap(e.build(cfg, false)); err != nil {
+		e.ReloadFailed(err)
+		return nil, err
+	}
+	for _, l := range e.allLanes() {
+		l.probeNow()
+	}
+	if e.opts.Sink != nil {
+		e.opts.Sink.Reload(cfg)
+	}
+	e.trouble.of("").Clear(flow.ConditionReload)
+	e.chores.wakeAll()
+	e.log.Info("reloaded the flow file", "changes", len(changes))
+	return changes, nil
+}
+
+// swap puts a graph in force, or returns an error having changed nothing.
+func (e *Engine) swap(next blueprint) error {
+	old := e.bindings()
 	fresh := slices.DeleteFunc(slices.Clone(next.bindings), func(b *binding) bool { return b == b.lane.binding() })
-	if err := e.partner.serve(e, cfg, routesOf(next.bindings)); err != nil {
+	if err := e.partner.serve(e, next.Config, routesOf(next.bindings)); err != nil {
 		for _, b := range fresh {
 			b.close()
 		}
-		e.ReloadFailed(err)
-		return nil, err
+		return err
 	}
 	e.bind(next)
 	for _, b := range old {
@@ -93,16 +110,7 @@ func (e *Engine) Reload(ctx context.Context, cfg *config.Config) ([]Change, erro
 		b.start()
 		b.lane.wake()
 	}
-	for _, l := range e.allLanes() {
-		l.probeNow()
-	}
-	if e.opts.Sink != nil {
-		e.opts.Sink.Reload(cfg)
-	}
-	e.trouble.of("").Clear(flow.ConditionReload)
-	e.chores.wakeAll()
-	e.log.Info("reloaded the flow file", "changes", len(changes))
-	return changes, nil
+	return nil
 }
 
 // ReloadFailed tells the admin that a new flow file was refused, until one is taken.
@@ -117,11 +125,12 @@ type blueprint struct {
 	bindings []*binding
 }
 
-func (e *Engine) build(cfg *config.Config) blueprint {
+// build keeps the connectors whose settings are the same, unless told to make all anew.
+func (e *Engine) build(cfg *config.Config, anew bool) blueprint {
 	p := blueprint{graph: &graph{cfg, flow.NewRedactor(cfg.Secrets)}}
 	for _, node := range cfg.Nodes {
 		b := e.lane(node.Address).binding()
-		if b == nil || b.Digest != node.Digest {
+		if anew || b == nil || b.Digest != node.Digest {
 			b = e.newBinding(node, cfg.Site)
 		}
 		p.bindings = append(p.bindings, b)

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -64,7 +65,7 @@ func (e *Engine) Status(ctx context.Context) ([]ConnectorStatus, error) {
 	for _, connector := range slices.Sorted(maps.Keys(tallies)) {
 		if steps := tallies[connector].Steps; steps.Unfinished()+steps[flow.Failed] > 0 {
 			s := e.lane(connector).status(tallies[connector])
-			s.Parked = true
+			s.Parked = !e.cluster.peerKnows(connector)
 			all = append(all, s)
 		}
 	}
@@ -125,8 +126,7 @@ func (e *Engine) Resume(ctx context.Context, connector flow.Address, by string) 
 }
 
 func (e *Engine) setPaused(ctx context.Context, connector flow.Address, paused bool, deed store.Action) error {
-	b, err := e.find(connector)
-	if err != nil {
+	if _, err := e.find(connector); err != nil {
 		return err
 	}
 	var mark []byte
@@ -136,12 +136,8 @@ func (e *Engine) setPaused(ctx context.Context, connector flow.Address, paused b
 	if err := e.store.Put(ctx, connector, statePaused, mark); err != nil {
 		return err
 	}
-	b.lane.mu.Lock()
-	b.lane.paused = paused
-	b.lane.mu.Unlock()
-	if !paused {
-		b.lane.wake()
-		b.wakeSource()
+	if err := errors.Join(e.loadPauses(ctx), e.store.Refresh(ctx)); err != nil {
+		return err
 	}
 	return e.Record(ctx, deed)
 }

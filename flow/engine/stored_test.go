@@ -65,9 +65,9 @@ func TestAStartRemovesOnlyOrphanedFiles(t *testing.T) {
 	r, _ := start(t, usual(""))
 	r.Deliver("f/in", "a", large)
 	kept := payloadFiles(r)[0]
-	check(t, os.WriteFile(kept+"-orphan", nil, 0o600))
+	check(t, os.WriteFile(kept+"-orphan.payload", nil, 0o600))
 	for _, file := range payloadFiles(r) {
-		check(t, os.Chtimes(file, time.Time{}, time.Now().Add(-hour)))
+		check(t, os.Chtimes(file, time.Time{}, time.Now().Add(-2*flow.Day)))
 	}
 	r.Restart()
 	same(t, "files", payloadFiles(r), kept)

@@ -2,10 +2,12 @@ package engine
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/waybill-flow/waybill/flow"
+	"github.com/waybill-flow/waybill/flow/store"
 )
 
 // maxPendingReports bounds what a flood of refused messages can hold in memory. The log has them all.
@@ -15,10 +17,10 @@ const maxPendingReports = 10_000
 type troubles struct {
 	engine *Engine
 	task   *task
+	saving sync.Mutex
 
-	mu sync.Mutex
-	// open holds the open conditions, and for each whether the sink was told.
-	open    map[condition]bool
+	mu      sync.Mutex
+	open    map[condition]raised
 	pending []flow.Notice
 }
 
@@ -27,37 +29,83 @@ type condition struct {
 	kind      string
 }
 
+// raised is what was last said of an open condition, and whether to the sink.
+type raised struct {
+	cause string
+	at    time.Time
+	told  bool
+}
+
+// restateAfter is the least time between two versions of a condition's cause.
+const restateAfter = 10 * time.Minute
+
 func newTroubles(e *Engine) *troubles {
-	t := &troubles{engine: e, open: map[condition]bool{}}
-	t.task = e.tasks.task(t.flush)
+	t := &troubles{engine: e, open: map[condition]raised{}}
+	t.task = e.tasks.task(t.run)
 	return t
 }
 
+// load takes over the stored conditions, but for those that a living node has of its own.
 func (t *troubles) load(ctx context.Context) error {
-	open, err := t.engine.store.Conditions(ctx)
-	for _, n := range open {
-		t.open[condition{n.Connector, n.Kind}] = true
+	t.saving.Lock()
+	defer t.saving.Unlock()
+	stored, err := t.engine.store.Conditions(ctx)
+	if err != nil {
+		return err
 	}
-	return err
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, n := range stored {
+		c := condition{n.Connector, n.Kind}
+		theirs := t.engine.cluster.anyPeer(func(peer store.Node) bool { return peer.Name == n.Node })
+		cleared := slices.ContainsFunc(t.pending, func(p flow.Notice) bool { return c == condition{p.Connector, p.Kind} })
+		if _, open := t.open[c]; !open && !theirs && !cleared {
+			t.open[c] = raised{n.Failure.Cause, n.At, true}
+		}
+	}
+	return nil
 }
 
-func (t *troubles) flush(ctx context.Context) time.Time {
+func (t *troubles) isOpen(connector flow.Address, kind string) bool {
 	t.mu.Lock()
-	notices := t.pending
-	t.pending = nil
+	defer t.mu.Unlock()
+	_, open := t.open[condition{connector, kind}]
+	return open
+}
+
+func (t *troubles) run(ctx context.Context) time.Time {
+	err := t.save(ctx)
+	if err == nil {
+		return time.Time{}
+	}
+	if sink := t.engine.opts.Sink; sink != nil && ctx.Err() == nil {
+		sink.StoreFailed(ctx, err)
+	}
+	return t.engine.now().Add(storeRetry)
+}
+
+// save stores the pending notices, or keeps them.
+func (t *troubles) save(ctx context.Context) error {
+	t.saving.Lock()
+	defer t.saving.Unlock()
+	t.mu.Lock()
+	notices := slices.Clone(t.pending)
 	t.mu.Unlock()
 	if err := t.engine.store.Notify(ctx, notices...); err != nil {
-		t.mu.Lock()
-		defer t.mu.Unlock()
-		t.pending = append(notices, t.pending...)
-		return t.engine.now().Add(storeRetry)
+		return err
 	}
-	return time.Time{}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.pending = slices.Delete(t.pending, 0, len(notices))
+	return nil
 }
 
 // post queues a notice, unless its connector is kept out of the sink.
 func (t *troubles) post(n flow.Notice, alerts bool) {
 	if alerts && (n.Type != flow.NoticeReported || len(t.pending) < maxPendingReports) {
+		if c := t.engine.cluster; c != nil {
+			n.Node = c.name
+		}
 		t.pending = append(t.pending, n)
 		t.task.soon()
 	}
@@ -76,12 +124,18 @@ func (t *troubles) raise(n flow.Notice) {
 	alerts := t.alerts(n.Connector)
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if _, open := t.open[condition{n.Connector, n.Kind}]; open {
+	now := t.engine.now()
+	last, open := t.open[condition{n.Connector, n.Kind}]
+	if open && now.Sub(last.at).Abs() < restateAfter {
 		return
 	}
-	n.Type, n.Failure = flow.NoticeRaised, *t.engine.clean(&n.Failure)
-	t.open[condition{n.Connector, n.Kind}] = alerts
-	t.engine.log.Warn("trouble", "connector", n.Connector, "kind", n.Kind, "cause", n.Failure.Cause, "hint", n.Failure.Hint)
+	if n.Type, n.Failure = flow.NoticeRaised, *t.engine.clean(&n.Failure); open && n.Failure.Cause == last.cause {
+		return
+	}
+	t.open[condition{n.Connector, n.Kind}] = raised{n.Failure.Cause, now, alerts || last.told}
+	if !open {
+		t.engine.log.Warn("trouble", "connector", n.Connector, "kind", n.Kind, "cause", n.Failure.Cause, "hint", n.Failure.Hint)
+	}
 	t.post(n, alerts)
 }
 
@@ -115,10 +169,10 @@ func (t trouble) Raise(kind string, f *flow.Failure) {
 func (t trouble) Clear(kind string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if told, open := t.open[condition{t.connector, kind}]; open {
+	if last, open := t.open[condition{t.connector, kind}]; open {
 		delete(t.open, condition{t.connector, kind})
 		t.engine.log.Info("trouble ended", "connector", t.connector, "kind", kind)
-		t.post(flow.Notice{Type: flow.NoticeCleared, Connector: t.connector, Kind: kind}, told)
+		t.post(flow.Notice{Type: flow.NoticeCleared, Connector: t.connector, Kind: kind}, last.told)
 	}
 }
 

@@ -49,6 +49,9 @@ func (l *lane) runWatch(ctx context.Context) time.Time {
 	if err != nil {
 		return l.engine.storeFailed(ctx, err)
 	}
+	if !l.engine.cluster.onDuty(l.address) && l.engine.cluster.peerKnows(l.address) {
+		return expiry
+	}
 	warning, err := l.warn(ctx, b, now)
 	if err != nil {
 		return l.engine.storeFailed(ctx, err)

@@ -190,7 +190,7 @@ func (w *world) actions() map[string]func(*rapid.T, rules.Machine) rules.Changes
 			return changes
 		},
 		"hasten": func(_ *rapid.T, m rules.Machine) rules.Changes { return m.Hasten(s) },
-		"expire": func(_ *rapid.T, m rules.Machine) rules.Changes {
+		"expire": func(*rapid.T, rules.Machine) rules.Changes {
 			w.now = w.now.Add(20 * time.Minute)
 			return w.rule.At(w.now).Expire(s)
 		},

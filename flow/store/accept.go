@@ -160,7 +160,7 @@ func (s *Store) Keys(ctx context.Context, source flow.Address) iter.Seq2[flow.Kn
 
 // Forget drops keys of a source.
 func (s *Store) Forget(ctx context.Context, source flow.Address, keys ...string) error {
-	return writeChunks(ctx, s, keys, func(b *batch, key string) {
+	return writeChunks(ctx, s, keys, nil, func(b *batch, key string) {
 		b.exec(`DELETE FROM arrivals WHERE source = $1 AND hash = $2`, string(source), hashOf(key))
 	})
 }

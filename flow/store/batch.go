@@ -20,18 +20,20 @@ const (
 var errClosed = errors.New("the store is closed")
 
 type op struct {
-	run  func(*batch) error
-	done chan error
+	run func(*batch) error
+	// steps are the IDs of those that run will ask for, so that they can be read together.
+	steps []string
+	done  chan error
 }
 
 // write runs an operation in the next transaction, and returns once that is synced. An error from
 // run undoes the whole transaction, so "not found" and the like must be results instead. A context
 // that ends after the operation is queued does not stop it.
-func (s *Store) write(ctx context.Context, run func(*batch) error) error {
+func (s *Store) write(ctx context.Context, run func(*batch) error, steps ...string) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	o := op{run, make(chan error, 1)}
+	o := op{run, steps, make(chan error, 1)}
 	s.closing.RLock()
 	if s.closed {
 		o.done <- errClosed
@@ -52,6 +54,7 @@ type batch struct {
 	store *Store
 	conn  *sql.Conn
 	sql   *statements
+	ctx   context.Context
 	err   error
 	now   time.Time
 
@@ -95,6 +98,7 @@ func (b *batch) run() {
 			ops = append(ops, <-b.store.ops)
 		}
 		err := b.commit(ops...)
+		b.store.failing.Store(err != nil)
 		for _, o := range ops {
 			o.done <- err
 		}
@@ -103,13 +107,23 @@ func (b *batch) run() {
 }
 
 func (b *batch) commit(ops ...op) error {
-	b.err, b.now = b.connect(), b.store.now()
+	b.ctx = context.Background()
+	if b.store.cluster != nil {
+		var cancel context.CancelFunc
+		b.ctx, cancel = context.WithTimeout(b.ctx, transactionTimeout)
+		defer cancel()
+	}
+	b.err = b.connect()
 	b.transaction = transaction{
 		payloads: map[int64]*Payload{},
 		counters: map[flow.Address]*counters{},
 		lanes:    map[flow.Address]*lane{},
 	}
-	b.exec(`BEGIN`)
+	if b.store.db.begin(b) {
+		b.forget()
+	}
+	b.now = b.store.Now()
+	b.prefetch(ops)
 	for _, o := range ops {
 		if b.err == nil {
 			b.fail(o.run(b))
@@ -119,7 +133,8 @@ func (b *batch) commit(ops ...op) error {
 	b.reportFailedJobs()
 	b.flush()
 	b.flushCounters()
-	b.exec(`COMMIT`)
+	b.sumUpLanes()
+	b.store.db.commit(b)
 	if b.err != nil {
 		b.disconnect()
 		return b.err
@@ -128,14 +143,16 @@ func (b *batch) commit(ops ...op) error {
 	for _, f := range b.afterCommit {
 		f()
 	}
-	b.announce()
+	if d := b.store.dispatcher.Load(); d != nil {
+		(*d).Announce(b.news)
+	}
 	b.evict()
 	return nil
 }
 
 func (b *batch) connect() (err error) {
 	if b.conn == nil {
-		if b.conn, err = b.store.db.writer(context.Background()); err == nil {
+		if b.conn, err = b.store.db.writer(b.ctx); err == nil {
 			b.sql = &statements{source: b.conn}
 		}
 	}
@@ -144,18 +161,25 @@ func (b *batch) connect() (err error) {
 
 // disconnect undoes any open transaction and forgets all that it may have changed.
 func (b *batch) disconnect() {
-	clear(b.jobs)
-	clear(b.steps)
-	if b.conn == nil {
+	if b.forget(); b.conn == nil {
 		return
 	}
 	// Errors mean only that there was no transaction, or no connection, left to end.
-	_, _ = b.conn.ExecContext(context.Background(), `ROLLBACK`)
+	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+	defer cancel()
+	_, _ = b.conn.ExecContext(ctx, `ROLLBACK`)
 	for _, stmt := range b.sql.prepared.Range {
 		_ = stmt.(*sql.Stmt).Close()
 	}
 	_ = b.conn.Close()
 	b.conn = nil
+}
+
+// forget drops what is remembered of the rows.
+func (b *batch) forget() {
+	clear(b.jobs)
+	clear(b.steps)
+	b.lastJob = 0
 }
 
 func (b *batch) fail(err error) {
@@ -169,10 +193,10 @@ func (b *batch) exec(query string, values ...any) (changed int64) {
 	if b.err != nil {
 		return 0
 	}
-	stmt, err := b.sql.prepare(context.Background(), query)
+	stmt, err := b.sql.prepare(b.ctx, query)
 	if err == nil {
 		var result sql.Result
-		if result, err = stmt.ExecContext(context.Background(), values...); err == nil {
+		if result, err = stmt.ExecContext(b.ctx, values...); err == nil {
 			changed, err = result.RowsAffected()
 		}
 	}
@@ -183,7 +207,7 @@ func (b *batch) exec(query string, values ...any) (changed int64) {
 // each is statements.each within the transaction. It sees jobs, steps and put rows as of the last flush.
 func (b *batch) each(query string, values args, scan func(*sql.Rows) error) {
 	if b.err == nil {
-		b.fail(b.sql.each(context.Background(), query, values, scan))
+		b.fail(b.sql.each(b.ctx, query, values, scan))
 	}
 }
 
@@ -191,7 +215,7 @@ func (b *batch) row(query string, values args, into ...any) (found bool) {
 	if b.err != nil {
 		return false
 	}
-	found, b.err = b.sql.row(context.Background(), query, values, into...)
+	found, b.err = b.sql.row(b.ctx, query, values, into...)
 	return found && b.err == nil
 }
 
@@ -213,9 +237,7 @@ func (b *batch) flush() {
 		b.putJob(j)
 	}
 	b.dirtySteps, b.dirtyJobs = b.dirtySteps[:0], b.dirtyJobs[:0]
-	for _, row := range b.pending {
-		b.exec(row.table.insert, row.values...)
-	}
+	b.store.db.put(b, b.pending)
 	b.pending = b.pending[:0]
 }
 

@@ -14,7 +14,7 @@ type Transition func(rules.Machine, *flow.Step) rules.Changes
 
 // Change applies a transition to each of the steps that exist, with all that follows from it.
 func (s *Store) Change(ctx context.Context, steps []string, change Transition) error {
-	return writeChunks(ctx, s, steps, func(b *batch, id string) {
+	return writeChunks(ctx, s, steps, func(id string) string { return id }, func(b *batch, id string) {
 		if step := b.step(id); step != nil {
 			b.apply(step, change)
 		}
@@ -43,6 +43,10 @@ func (b *batch) follow(s *stepRow, changes rules.Changes) {
 	}
 	if changes.Notice != "" {
 		b.notice(s.Notice(changes.Notice))
+	}
+	if s.Cycle.Ending == flow.Canceled {
+		l := b.laneOf(s.address)
+		l.Canceled = append(l.Canceled, s.ID)
 	}
 	if changes.Via == flow.ViaError {
 		b.news.Thrown = append(b.news.Thrown, s.Notice(flow.NoticeThrown))
@@ -80,7 +84,7 @@ func (s *Store) whileHeld(ctx context.Context, c *Claim, run func(*batch, *stepR
 			run(b, step)
 		}
 		return nil
-	})
+	}, c.Step)
 	if err == nil && lost {
 		return ErrLostClaim
 	}
@@ -107,7 +111,7 @@ type Ending struct {
 
 // Finish ends attempts. Each step's new state, the steps after it and its alert are one transaction.
 func (s *Store) Finish(ctx context.Context, endings ...Ending) error {
-	return writeChunks(ctx, s, endings, func(b *batch, e Ending) {
+	return writeChunks(ctx, s, endings, func(e Ending) string { return e.Claim.Step }, func(b *batch, e Ending) {
 		b.laneOf(e.Claim.Connector).refill = true
 		step := b.step(e.Claim.Step)
 		if step == nil {
@@ -127,35 +131,27 @@ func (s *Store) Finish(ctx context.Context, endings ...Ending) error {
 	})
 }
 
-func (b *batch) reached(s *stepRow, destination string) {
-	if destination != "" {
-		b.exec(`INSERT INTO destinations (connector, hash, step) VALUES ($1, $2, $3)
-			ON CONFLICT (connector, hash) DO UPDATE SET step = excluded.step WHERE excluded.step > destinations.step`,
-			string(s.address), hashOf(destination), s.key)
-	}
-}
-
-// Outdated says that a newer step than the claim's has reached its destination.
-func (s *Store) Outdated(ctx context.Context, c *Claim) (bool, error) {
-	var newest int64
-	_, err := s.readers.row(ctx, `SELECT step FROM destinations WHERE connector = $1 AND hash = $2`,
-		args{string(c.Connector), hashOf(c.Destination)}, &newest)
-	_, key := parseID(c.Step)
-	return newest > key, err
-}
-
-// Recover deals with the attempts that a crash cut off. It must come before any claim.
-func (s *Store) Recover(ctx context.Context) (steps int, err error) {
+// Recover deals with the steps that are stored as being sent, but whose attempt nobody runs. abandoned
+// tells which those are; it also runs on the writer.
+func (s *Store) Recover(ctx context.Context, abandoned func(*flow.Step) bool) (steps int, err error) {
 	for step, err := range s.Steps(ctx, Filter{Status: string(flow.Sending)}) {
 		if err != nil {
-			return 0, err
+			return steps, err
+		} else if !abandoned(&step) {
+			continue
 		}
-		steps++
-		if err := s.Unstage(ctx, step.ID); err != nil {
-			return 0, err
+		if err := s.unstage(ctx, step.ID, step.Running.ID); err != nil {
+			return steps, err
 		}
-		if err := s.Change(ctx, []string{step.ID}, rules.Machine.Recover); err != nil {
-			return 0, err
+		err := s.Change(ctx, []string{step.ID}, func(m rules.Machine, current *flow.Step) rules.Changes {
+			if current.Running == nil || current.Running.ID != step.Running.ID || !abandoned(current) {
+				return rules.Changes{}
+			}
+			steps++
+			return m.Recover(current)
+		})
+		if err != nil {
+			return steps, err
 		}
 	}
 	return steps, nil

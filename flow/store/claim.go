@@ -75,6 +75,8 @@ type News struct {
 	Thrown []flow.Notice
 	// Notices says that alerts are pending, and Published that outputs wait for Release.
 	Notices, Published bool
+	// Stale says that anything may have changed, so the engine must look at the store afresh.
+	Stale bool
 }
 
 // LaneNews is the news of one connector.
@@ -88,6 +90,8 @@ type LaneNews struct {
 	Held bool
 	// Oldest is the earliest arrival among the unfinished steps that changed, or zero.
 	Oldest time.Time
+	// Canceled lists steps whose running attempts must be stopped.
+	Canceled []string
 	// Ended says that a step is no longer unfinished.
 	Ended bool
 }
@@ -249,7 +253,7 @@ const quotaUsed = `SELECT count(*), coalesce(min(at), 0) FROM quota WHERE connec
 // QuotaUsed returns the units that a connector has used within the period, and when the first comes free.
 func (s *Store) QuotaUsed(ctx context.Context, connector flow.Address, period time.Duration) (used int, frees time.Time, err error) {
 	var oldest int64
-	_, err = s.readers.row(ctx, quotaUsed, args{string(connector), s.now().Add(-period).UnixNano()}, &used, &oldest)
+	_, err = s.readers.row(ctx, quotaUsed, args{string(connector), s.Now().Add(-period).UnixNano()}, &used, &oldest)
 	return used, timeOf(oldest).Add(period), err
 }
 
@@ -267,6 +271,7 @@ func (b *batch) start(l *lane, s *stepRow) bool {
 	if s.State != flow.Sending {
 		return true
 	}
+	s.Running.Node = b.store.nodeID()
 	if l.Free--; alone {
 		l.Free = 0
 	}
@@ -300,11 +305,7 @@ func (b *batch) standIn(l *lane, s *stepRow) bool {
 	return true
 }
 
-func (b *batch) announce() {
-	d := b.store.dispatcher.Load()
-	if d == nil {
-		return
-	}
+func (b *batch) sumUpLanes() {
 	for _, s := range b.touchedSteps {
 		if !s.State.Unfinished() {
 			continue
@@ -325,5 +326,4 @@ func (b *batch) announce() {
 	for connector, l := range b.lanes {
 		b.news.Lanes[connector] = l.LaneNews
 	}
-	(*d).Announce(b.news)
 }

@@ -2,6 +2,7 @@ package store
 
 import (
 	"database/sql"
+	"slices"
 	"strconv"
 	"time"
 
@@ -66,11 +67,7 @@ func (b *batch) newJob(source flow.Address) *jobRow {
 	if b.lastJob == 0 {
 		// Retention notes the last number, so that none is used twice.
 		var stored, noted int64
-		b.row(`SELECT id FROM jobs ORDER BY id DESC LIMIT 1`, nil, &stored)
-		b.row(`SELECT value FROM meta WHERE name = 'last_job'`, nil, &noted)
-		if b.err != nil {
-			return &jobRow{Counts: flow.Counts{}, Outcomes: flow.Counts{}}
-		}
+		b.row(`SELECT coalesce(max(id), 0), coalesce((SELECT value FROM meta WHERE name = 'last_job'), '0') FROM jobs`, nil, &stored, &noted)
 		b.lastJob = max(stored>>stepBits, noted)
 	}
 	b.lastJob++
@@ -93,17 +90,24 @@ func (b *batch) notePurged(j *jobRow) {
 
 // job returns nil if there is none with that key.
 func (b *batch) job(key int64) *jobRow {
-	j := b.jobs[key]
-	if j == nil {
-		j = &jobRow{key: key}
-		if !b.row(`SELECT body FROM jobs WHERE id = $1`, args{key}, decoded{j}) {
-			return nil
-		}
-		j.wasFailed = j.Counts.Status() == flow.StatusFailed
-		b.jobs[key] = j
+	b.loadJobs([]int64{key})
+	return b.jobs[key]
+}
+
+// loadJobs reads those of the jobs that are not at hand.
+func (b *batch) loadJobs(keys []int64) {
+	if keys = slices.DeleteFunc(keys, func(key int64) bool { return b.jobs[key] != nil }); len(keys) == 0 {
+		return
 	}
-	b.touchJob(j)
-	return j
+	var found []*jobRow
+	among, list := b.store.db.among(keys)
+	b.each(`SELECT id, body FROM jobs WHERE `+among, args{list}, scanJobs(&found))
+	for _, j := range found {
+		if b.err == nil {
+			j.wasFailed, b.jobs[j.key] = j.Counts.Status() == flow.StatusFailed, j
+			b.touchJob(j)
+		}
+	}
 }
 
 func (b *batch) touchJob(j *jobRow) {

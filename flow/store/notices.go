@@ -20,7 +20,7 @@ const conditionPrefix = "waybill.condition."
 
 // Notify stores notices that belong to no step, and keeps track of the open conditions.
 func (s *Store) Notify(ctx context.Context, notices ...flow.Notice) error {
-	return writeChunks(ctx, s, notices, func(b *batch, n flow.Notice) {
+	return writeChunks(ctx, s, notices, nil, func(b *batch, n flow.Notice) {
 		n.At = b.now
 		b.notice(n)
 		switch n.Type {

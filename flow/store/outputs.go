@@ -3,6 +3,7 @@ package store
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -73,7 +74,7 @@ func (o *Outputs) Add(ctx context.Context, out Output) error {
 		return err
 	}
 	if o.chunks == 0 && o.claim.Repeated {
-		if err := o.store.Unstage(ctx, o.claim.Step); err != nil {
+		if err := o.store.unstage(ctx, o.claim.Step, o.claim.Attempt); err != nil {
 			return err
 		}
 	}
@@ -86,7 +87,7 @@ func (o *Outputs) Add(ctx context.Context, out Output) error {
 // Discard removes the outputs of an attempt that has failed. It must come before Finish.
 func (o *Outputs) Discard(ctx context.Context) error {
 	if o.chunks > 0 {
-		if err := o.store.Unstage(ctx, o.claim.Step); err != nil {
+		if err := o.store.unstage(ctx, o.claim.Step, o.claim.Attempt); err != nil {
 			return err
 		}
 	}
@@ -98,17 +99,16 @@ func (o *Outputs) Discard(ctx context.Context) error {
 
 var stagedTable = newTable("staged", []string{"step", "seq", "body"}, "ON CONFLICT (step, seq) DO UPDATE SET "+replacing("body"))
 
-// Unstage removes what attempts of a step have staged, unless it is published.
-func (s *Store) Unstage(ctx context.Context, step string) error {
-	_, key := parseID(step)
+// unstage removes what attempts of a step have staged, as long as the given one is running.
+func (s *Store) unstage(ctx context.Context, step, attempt string) error {
 	for removed := int64(1); removed > 0; {
-		err := s.write(ctx, func(b *batch) error {
+		err := s.whileHeld(ctx, &Claim{Step: step, Attempt: attempt}, func(b *batch, row *stepRow) {
 			b.flush()
-			removed = b.exec(`DELETE FROM staged WHERE step = $1 AND seq IN (SELECT seq FROM staged WHERE step = $1 LIMIT 16)
-				AND NOT EXISTS (SELECT 1 FROM published WHERE step = $1)`, key)
-			return nil
+			removed = b.exec(`DELETE FROM staged WHERE step = $1 AND seq IN (SELECT seq FROM staged WHERE step = $1 LIMIT 16)`, row.key)
 		})
-		if err != nil {
+		if errors.Is(err, ErrLostClaim) {
+			return nil
+		} else if err != nil {
 			return err
 		}
 	}
@@ -124,6 +124,7 @@ func (b *batch) publish(s *stepRow, o *Outputs) {
 		b.release(s, o.chunk)
 		return
 	}
+	b.flush()
 	b.exec(`DELETE FROM staged WHERE step = $1 AND seq > $2`, s.key, int64(o.chunks))
 	b.put(stagedTable, s.key, int64(o.chunks), encode(o.chunk))
 	b.exec(`INSERT INTO published (step, connector) VALUES ($1, $2)`, s.key, string(s.address))

@@ -21,7 +21,7 @@ const inlineLimit = 64 << 10
 // A Payload is stored or staged content.
 type Payload struct {
 	blob
-	files *payloadFiles
+	files shelf
 	// key is zero until a job has taken the payload. Only the writer sets it.
 	key int64
 	// taken says that a row may name the file.
@@ -69,7 +69,7 @@ func (s *Store) Stage(body io.Reader) (*Payload, error) {
 		}
 	}
 	var err error
-	if p.blob, err = s.files.write(io.MultiReader(bytes.NewReader(head[:]), body)); err != nil {
+	if p.blob, err = s.shelve(io.MultiReader(bytes.NewReader(head[:]), body)); err != nil {
 		return nil, err
 	}
 	return p, nil
@@ -96,7 +96,7 @@ func (p *Payload) Open() (flow.PayloadReader, error) {
 		}
 		return memoryReader{bytes.NewReader(p.Data)}, nil
 	}
-	file, err := p.files.open(p.File)
+	file, err := p.files.open(p.File, p.Bytes)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, p.damaged("is missing")
 	} else if err != nil {
@@ -108,7 +108,7 @@ func (p *Payload) Open() (flow.PayloadReader, error) {
 func (p *Payload) damaged(how string) error {
 	where := "in the database"
 	if p.File != "" {
-		where = p.files.path(p.File)
+		where = p.files.locate(p.File)
 	}
 	return flow.Fail(flow.Denied, "the stored payload %s %s", where, how).
 		WithHint("Restore it from a backup and retry, or submit the file again. `waybill verify` checks the rest.")
@@ -137,7 +137,7 @@ func (r *checkedReader) Read(p []byte) (int, error) {
 	case r.left == 0 && r.crc == r.payload.CRC:
 		r.err = io.EOF
 		return n, nil
-	case r.left == 0 || err == io.EOF:
+	case r.left == 0 || errors.Is(err, io.EOF):
 		r.err = r.payload.damaged("has changed")
 		return 0, r.err
 	}

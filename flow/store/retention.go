@@ -3,9 +3,6 @@ package store
 import (
 	"context"
 	"database/sql"
-	"errors"
-	"io"
-	"os"
 	"slices"
 	"time"
 
@@ -104,8 +101,14 @@ func (b *batch) purge(j *jobRow) int {
 	return int(rows) + 1
 }
 
-// Sweep removes the payload files from before cutoff that nothing names. A crash leaves those behind.
-func (s *Store) Sweep(ctx context.Context, cutoff time.Time) error {
+// Sweep removes the payload files that nothing names. A crash leaves those behind. It spares those that
+// a running process may have staged: any made since this one opened the store, or where nodes share
+// it, within the last day.
+func (s *Store) Sweep(ctx context.Context) error {
+	cutoff := s.opened.Add(-2 * time.Second) // files are stamped by a coarser clock
+	if s.Shared() {
+		cutoff = time.Now().Add(-flow.Day)
+	}
 	return s.orphans(ctx, cutoff, s.files.remove)
 }
 
@@ -123,29 +126,18 @@ func (s *Store) orphans(ctx context.Context, cutoff time.Time, found func(name s
 	if err != nil {
 		return err
 	}
-	folder, err := os.Open(s.files.dir)
-	if err != nil {
-		return err
-	}
-	defer folder.Close()
-	for {
-		entries, err := folder.ReadDir(Chunk)
-		if errors.Is(err, io.EOF) {
-			return nil
-		} else if err != nil {
+	for file, err := range s.files.list(ctx) {
+		if err != nil {
 			return err
 		}
-		for _, entry := range entries {
-			named, err := s.readers.row(ctx, `SELECT id FROM payloads WHERE file = $1 LIMIT 1`, args{entry.Name()}, new(int64))
-			if err != nil {
-				return err
-			}
-			if named || staged[entry.Name()] {
-				continue
-			}
-			if info, err := entry.Info(); err == nil && info.ModTime().Before(cutoff) {
-				found(entry.Name())
-			}
+		if staged[file.name] || !file.made.Before(cutoff) {
+			continue
+		}
+		if named, err := s.readers.row(ctx, `SELECT id FROM payloads WHERE file = $1 LIMIT 1`, args{file.name}, new(int64)); err != nil {
+			return err
+		} else if !named {
+			found(file.name)
 		}
 	}
+	return nil
 }

@@ -40,7 +40,7 @@ var coreSchema = []string{
 	`CREATE TABLE items (connector TEXT NOT NULL, hash {bytes} NOT NULL, sha256 {bytes} NOT NULL, job BIGINT NOT NULL,
 		PRIMARY KEY (connector, hash)) {compact}`,
 	`CREATE TABLE destinations (connector TEXT NOT NULL, hash {bytes} NOT NULL, step BIGINT NOT NULL,
-		PRIMARY KEY (connector, hash)) {compact}`,
+		holder BIGINT NOT NULL, attempt TEXT NOT NULL, PRIMARY KEY (connector, hash)) {compact}`,
 	`CREATE TABLE quota (step {key}, connector TEXT NOT NULL, at BIGINT NOT NULL)`,
 	`CREATE INDEX quota_at ON quota (connector, at)`,
 
@@ -49,6 +49,7 @@ var coreSchema = []string{
 	`CREATE TABLE traffic (connector TEXT NOT NULL, minute BIGINT NOT NULL, last BIGINT NOT NULL, ` +
 		counterColumns(trafficColumns) + `, PRIMARY KEY (connector, minute)) {compact}`,
 	`CREATE TABLE notices (seq {serial}, body {bytes} NOT NULL)`,
+	`CREATE TABLE nodes (seq {serial}, seen BIGINT NOT NULL, session TEXT NOT NULL, body {bytes} NOT NULL)`,
 	`CREATE TABLE actions (seq {serial}, at BIGINT NOT NULL, body {bytes} NOT NULL)`,
 }
 
@@ -63,6 +64,11 @@ func (b *batch) migrate() error {
 	b.row(`SELECT value FROM meta WHERE name = 'format'`, nil, &format)
 	if format > Format {
 		return fmt.Errorf("its format is %d and this Waybill knows formats up to %d; run the newer Waybill that wrote it", format, Format)
+	}
+	var moved string
+	if b.row(`SELECT value FROM meta WHERE name = 'moved'`, nil, &moved) {
+		return fmt.Errorf("it was copied to PostgreSQL on %s, and working on it would deliver files twice; "+
+			"set `store` in the flow file, or use another data folder", moved)
 	}
 	for _, migration := range migrations()[format:] {
 		for _, statement := range migration {

@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"database/sql"
+	"encoding/json"
 	"errors"
 	"net/url"
 	"os"
@@ -66,6 +67,23 @@ func (sqlite) ddl(statement string) string {
 		"{bytes}", "BLOB",
 		"{compact}", "WITHOUT ROWID",
 	).Replace(statement)
+}
+
+func (sqlite) begin(b *batch) (disturbed bool) {
+	b.exec(`BEGIN`)
+	return false
+}
+
+func (sqlite) put(b *batch, rows []pendingRow) {
+	for _, row := range rows {
+		b.exec(row.table.insert, row.values...)
+	}
+}
+
+func (sqlite) commit(b *batch) { b.exec(`COMMIT`) }
+
+func (sqlite) among(keys []int64) (condition string, value any) {
+	return `id IN (SELECT value FROM json_each($1))`, string(must(json.Marshal(keys)))
 }
 
 func (sqlite) glob(column, placeholder, pattern string) (condition, value string) {

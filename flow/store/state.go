@@ -27,6 +27,14 @@ func (s *Store) GetAll(ctx context.Context, name string) (map[flow.Address][]byt
 	})
 }
 
+// Refresh has every running engine look at the store afresh, as after a change of shared state.
+func (s *Store) Refresh(ctx context.Context) error {
+	return s.write(ctx, func(b *batch) error {
+		b.news.Stale = true
+		return nil
+	})
+}
+
 // Put sets a value of a connector's state. An empty one removes it.
 func (s *Store) Put(ctx context.Context, connector flow.Address, name string, value []byte) error {
 	return s.write(ctx, func(b *batch) error {

@@ -73,10 +73,15 @@ func (b *batch) findSteps(where string, values ...any) []*stepRow {
 func (b *batch) loadSteps(where string, values ...any) []*stepRow {
 	var found []*stepRow
 	b.each(selectSteps+where, values, scanSteps(&found))
+	jobs := make([]int64, len(found))
+	for i, s := range found {
+		jobs[i] = jobKey(s.key)
+	}
+	b.loadJobs(jobs)
 	for i, s := range found {
 		if known := b.steps[s.key]; known != nil {
 			found[i] = known
-		} else if s.job = b.job(jobKey(s.key)); s.job == nil || s.job.Purging {
+		} else if s.job = b.jobs[jobKey(s.key)]; s.job == nil || s.job.Purging {
 			found[i] = nil
 			continue
 		}
@@ -84,6 +89,22 @@ func (b *batch) loadSteps(where string, values ...any) []*stepRow {
 		b.touchStep(found[i])
 	}
 	return slices.DeleteFunc(found, func(s *stepRow) bool { return s == nil })
+}
+
+// prefetch reads, in two queries, the steps that operations will ask for.
+func (b *batch) prefetch(ops []op) {
+	var keys []int64
+	for _, o := range ops {
+		for _, id := range o.steps {
+			if _, key := parseID(id); b.steps[key] == nil {
+				keys = append(keys, key)
+			}
+		}
+	}
+	if len(keys) > 1 {
+		among, list := b.store.db.among(keys)
+		b.loadSteps(`WHERE `+among, list)
+	}
 }
 
 // step returns nil if there is none with that ID.

@@ -24,7 +24,11 @@ var ErrInUse = errors.New("another Waybill process is using it")
 type Options struct {
 	// Dir is the data folder. It is made if it is missing.
 	Dir string
-	// Now is the wall clock. It defaults to time.Now.
+	// URL names a PostgreSQL database that several nodes share. Without it the store is embedded in Dir.
+	URL string
+	// Payloads is a folder or an s3:// URL for large payloads. It defaults to a folder in Dir.
+	Payloads string
+	// Now replaces the wall clock, which is the database's.
 	Now func() time.Time
 	// Scratch turns syncing off, for a store that is thrown away afterwards.
 	Scratch bool
@@ -36,12 +40,15 @@ type Store struct {
 	lock    *flock.Flock
 	db      database
 	readers statements
-	files   *payloadFiles
+	files   shelf
+	disk    diskMeter
+	cluster *postgres
 	secret  []byte
 	opened  time.Time
 
 	dispatcher atomic.Pointer[Dispatcher]
 	syncs      atomic.Int64
+	failing    atomic.Bool
 
 	closing sync.RWMutex
 	closed  bool
@@ -57,6 +64,15 @@ type database interface {
 	writer(ctx context.Context) (*sql.Conn, error)
 	// ddl fills in the column types {key}, {serial} and {bytes}, and the table option {compact}.
 	ddl(statement string) string
+	// begin starts a transaction that no other writer overlaps. It says whether another process may
+	// have written since this one's last.
+	begin(b *batch) (disturbed bool)
+	// put writes rows, in any order.
+	put(b *batch, rows []pendingRow)
+	// commit ends the transaction, and lets other processes know of its news.
+	commit(b *batch)
+	// among returns the condition that id is in the list $1, and the value to bind to that.
+	among(keys []int64) (condition string, value any)
 	// glob returns the condition that column matches the placeholder, and the value to bind to it.
 	glob(column, placeholder, pattern string) (condition, value string)
 	Close() error
@@ -64,13 +80,14 @@ type database interface {
 
 // Open opens or creates the store, and holds it against other processes until Close.
 func Open(ctx context.Context, opts Options) (*Store, error) {
-	if opts.Now == nil {
-		opts.Now = time.Now
-	}
 	s := &Store{opts: opts, opened: time.Now(), ops: make(chan op, maxBatch), stopped: make(chan struct{})}
 	w, err := s.open(ctx)
 	if err != nil {
-		return nil, fmt.Errorf("cannot open the store in %s: %w", opts.Dir, errors.Join(err, s.release()))
+		where := opts.Dir
+		if opts.URL != "" && !errors.Is(err, ErrInUse) {
+			where = "PostgreSQL"
+		}
+		return nil, fmt.Errorf("cannot open the store in %s: %w", where, errors.Join(err, s.release()))
 	}
 	go w.run()
 	return s, nil
@@ -88,10 +105,15 @@ func (s *Store) open(ctx context.Context) (*batch, error) {
 		return nil, ErrInUse
 	}
 	var err error
-	if s.files, err = openPayloadFiles(dir, s.opts.Scratch); err != nil {
+	if s.files, err = s.openShelf(ctx); err != nil {
 		return nil, err
 	}
-	if s.db, err = openSQLite(dir, s.opts.Scratch); err != nil {
+	if s.opts.URL == "" {
+		s.db, err = openSQLite(dir, s.opts.Scratch)
+	} else if s.cluster, err = openPostgres(ctx, s.opts.URL); err == nil {
+		s.db = s.cluster
+	}
+	if err != nil {
 		return nil, err
 	}
 	s.readers.source = s.db.reader()
@@ -105,8 +127,8 @@ func (s *Store) open(ctx context.Context) (*batch, error) {
 		b.row(`SELECT value FROM meta WHERE name = 'secret'`, nil, &s.secret)
 		return nil
 	}})
-	if err == nil {
-		err = errors.Join(ctx.Err(), s.files.syncFolders())
+	if err == nil && !s.opts.Scratch {
+		err = syncNewFolder(dir)
 	}
 	if err != nil {
 		b.disconnect()
@@ -141,16 +163,24 @@ func (s *Store) release() error {
 // Secret is a random key that is made with the store and never changes.
 func (s *Store) Secret() []byte { return s.secret }
 
-// Opened returns when this process opened the store, by the machine's clock, less a margin for the
-// coarser clock that stamps files.
-func (s *Store) Opened() time.Time { return s.opened.Add(-2 * time.Second) }
-
 // Sync returns once the operations before it have been committed and announced.
 func (s *Store) Sync(ctx context.Context) error {
 	return s.write(ctx, func(*batch) error { return nil })
 }
 
+// Failing says that the last transaction failed.
+func (s *Store) Failing() bool { return s.failing.Load() }
+
 // Commits counts the transactions since Open.
 func (s *Store) Commits() int64 { return s.syncs.Load() }
 
-func (s *Store) now() time.Time { return s.opts.Now().UTC() }
+// Now is the wall clock of due times: PostgreSQL's where nodes share one, else the machine's.
+func (s *Store) Now() time.Time {
+	switch {
+	case s.opts.Now != nil:
+		return s.opts.Now().UTC()
+	case s.cluster != nil:
+		return s.cluster.now()
+	}
+	return time.Now().UTC()
+}

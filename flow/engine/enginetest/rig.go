@@ -17,16 +17,22 @@ import (
 	"github.com/waybill-flow/waybill/flow/config"
 	"github.com/waybill-flow/waybill/flow/engine"
 	"github.com/waybill-flow/waybill/flow/store"
+	"github.com/waybill-flow/waybill/flow/store/pgtest"
 )
 
 // Epoch is when every rig's clock starts: a Monday at nine.
 var Epoch = time.Date(2030, time.January, 7, 9, 0, 0, 0, time.UTC)
+
+// PostgresVariable names the environment variable that puts every rig's store in a schema of that database.
+const PostgresVariable = "WAYBILL_TEST_POSTGRES"
 
 // A Rig is an engine with a flow file, a store and a clock of its own.
 type Rig struct {
 	*engine.Engine
 	// Dir holds the flow file.
 	Dir string
+	// URL and Payloads are as in store.Options.
+	URL, Payloads string
 	// NewSink, if set before Start, makes the engine's sink.
 	NewSink func(*config.Config, *store.Store) engine.Sink
 
@@ -40,6 +46,11 @@ type Rig struct {
 func New(t testing.TB, types ...flow.Type) *Rig {
 	r := &Rig{t: t, Dir: t.TempDir()}
 	r.types = append(r.partnerTypes(), types...)
+	if url := os.Getenv(PostgresVariable); url != "" {
+		var err error
+		r.URL, err = pgtest.Schema(url)
+		r.must(err)
+	}
 	t.Cleanup(r.Close)
 	return r
 }
@@ -68,7 +79,7 @@ func (r *Rig) Load(flowFile string) *config.Config {
 func (r *Rig) Open(flowFile string) {
 	r.t.Helper()
 	cfg := r.Load(flowFile)
-	st, err := store.Open(context.Background(), store.Options{Dir: cfg.Site.Data, Now: r.Now, Scratch: true})
+	st, err := store.Open(context.Background(), store.Options{Dir: cfg.Site.Data, URL: r.URL, Payloads: r.Payloads, Now: r.Now, Scratch: true})
 	r.must(err)
 	log := hclog.New(&hclog.LoggerOptions{Output: r.t.Output(), TimeFn: r.Now, Level: hclog.Off})
 	if testing.Verbose() {
@@ -103,6 +114,9 @@ func (r *Rig) Close() {
 func (r *Rig) Crash() {
 	r.must(r.Store().Close())
 	r.Close()
+	if r.URL != "" {
+		r.must(pgtest.Exec(r.URL, "UPDATE nodes SET seen = 0")) // spares the wait for the lease
+	}
 }
 
 // Restart stops the engine cleanly, and starts it on the same flow file.

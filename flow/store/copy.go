@@ -1,0 +1,128 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+var createTable = regexp.MustCompile(`^CREATE TABLE (\w+)`)
+
+// Copied says how much Copy moved.
+type Copied struct {
+	Jobs     int `json:"jobs"`
+	Steps    int `json:"steps"`
+	Payloads int `json:"payload_files"`
+}
+
+// Copy moves all that an embedded store holds into a shared one that has never had a job. The rows
+// arrive in one transaction, after the payload files, so a copy that fails can be run again. The
+// embedded store is then marked, so that nobody works its steps a second time.
+func Copy(ctx context.Context, from, to *Store) (copied Copied, err error) {
+	if from.Shared() || !to.Shared() {
+		return copied, errors.New("only an embedded store can be copied, and only into PostgreSQL")
+	}
+	if nodes, err := to.Nodes(ctx); err != nil {
+		return copied, err
+	} else if slices.ContainsFunc(nodes, func(n Node) bool { return n.Alive }) {
+		return copied, errors.New("nodes are running on that database; stop them first")
+	}
+	if used, err := to.readers.row(ctx, `SELECT 1 FROM tallies LIMIT 1`, nil, new(int)); err != nil {
+		return copied, err
+	} else if used {
+		return copied, errors.New("that database has had jobs; copy into a new database or schema")
+	}
+	if copied.Payloads, err = copyFiles(ctx, from, to); err != nil {
+		return copied, err
+	}
+
+	tx, err := to.cluster.pool.BeginTx(ctx, nil)
+	if err != nil {
+		return copied, err
+	}
+	defer tx.Rollback() //nolint:errcheck // it does nothing after Commit
+	if _, err := tx.ExecContext(ctx, `SET LOCAL idle_in_transaction_session_timeout = 0; UPDATE turn SET n = n + 1`); err != nil {
+		return copied, err
+	}
+	rows := map[string]int{}
+	for _, statement := range append(slices.Concat(migrations()...), "CREATE TABLE meta") {
+		if name := createTable.FindStringSubmatch(statement); name != nil {
+			if rows[name[1]], err = copyTable(ctx, from, tx, name[1], strings.Contains(statement, "{serial}")); err != nil {
+				return copied, fmt.Errorf("cannot copy the table %s: %w", name[1], err)
+			}
+		}
+	}
+	if err := tx.Commit(); err != nil {
+		return copied, err
+	}
+	copied.Jobs, copied.Steps = rows["jobs"], rows["steps"]
+	return copied, from.write(ctx, func(b *batch) error {
+		b.setMeta("moved", b.now.Format("2006-01-02"))
+		return nil
+	})
+}
+
+func copyFiles(ctx context.Context, from, to *Store) (files int, err error) {
+	for file, err := range from.files.list(ctx) {
+		if err != nil {
+			return files, err
+		}
+		if from.files.locate(file.name) == to.files.locate(file.name) {
+			return 0, nil // both use the same place
+		}
+		body, err := from.files.open(file.name, file.size)
+		if err != nil {
+			return files, err
+		}
+		to.files.remove(file.name) // from an earlier try
+		if err := errors.Join(to.files.put(file.name, body), body.Close(), ctx.Err()); err != nil {
+			return files, fmt.Errorf("cannot copy %s: %w", from.files.locate(file.name), err)
+		}
+		files++
+	}
+	return files, nil
+}
+
+func copyTable(ctx context.Context, from *Store, tx *sql.Tx, name string, serial bool) (copied int, err error) {
+	if _, err := tx.ExecContext(ctx, "DELETE FROM "+name); err != nil {
+		return 0, err
+	}
+	var values args
+	var tuples []string
+	send := func() error {
+		if len(tuples) == 0 {
+			return nil
+		}
+		_, err := tx.ExecContext(ctx, "INSERT INTO "+name+" VALUES "+strings.Join(tuples, ", "), values...)
+		values, tuples = nil, nil
+		return err
+	}
+	err = from.readers.each(ctx, "SELECT * FROM "+name, nil, func(rows *sql.Rows) error {
+		columns, err := rows.ColumnTypes()
+		if err != nil {
+			return err
+		}
+		into, placeholders := make([]any, len(columns)), make([]string, len(columns))
+		for i, column := range columns {
+			if into[i] = new(any); column.DatabaseTypeName() == "BOOLEAN" {
+				into[i] = new(bool)
+			}
+			placeholders[i] = values.add(into[i])
+		}
+		if err := rows.Scan(into...); err != nil {
+			return err
+		}
+		if tuples, copied = append(tuples, "("+strings.Join(placeholders, ", ")+")"), copied+1; len(tuples) == 200 {
+			return send()
+		}
+		return nil
+	})
+	if err = errors.Join(err, send()); err == nil && serial {
+		_, err = tx.ExecContext(ctx, fmt.Sprintf("SELECT setval(pg_get_serial_sequence('%[1]s', 'seq'), max(seq)) FROM %[1]s", name))
+	}
+	return copied, err
+}

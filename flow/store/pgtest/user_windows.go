@@ -1,0 +1,7 @@
+package pgtest
+
+import "syscall"
+
+func unprivileged() *syscall.SysProcAttr { return nil }
+
+func handOver(string) error { return nil }

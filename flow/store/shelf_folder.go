@@ -1,0 +1,117 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"io"
+	"iter"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"sync"
+
+	"github.com/waybill-flow/waybill/flow"
+)
+
+// A folderShelf syncs each file, with the folder, before a row names it.
+type folderShelf struct {
+	dir     string
+	disk    *diskMeter
+	scratch bool
+}
+
+func openFolderShelf(dir string, disk *diskMeter, scratch bool) (shelf, error) {
+	err := os.MkdirAll(dir, 0o700)
+	if err == nil && !scratch {
+		err = syncNewFolder(dir)
+	}
+	return folderShelf{dir, disk, scratch}, err
+}
+
+func (f folderShelf) locate(name string) string { return filepath.Join(f.dir, name) }
+
+func (f folderShelf) open(name string, _ int64) (flow.PayloadReader, error) {
+	return os.Open(f.locate(name))
+}
+
+func (f folderShelf) remove(name string) { _ = os.Remove(f.locate(name)) }
+
+var copyBuffers = sync.Pool{New: func() any { return new([256 << 10]byte) }}
+
+func (f folderShelf) put(name string, body io.Reader) error {
+	file, err := os.OpenFile(f.locate(name), os.O_CREATE|os.O_EXCL|os.O_WRONLY, 0o600)
+	if err != nil {
+		return err
+	}
+	buffer := copyBuffers.Get().(*[256 << 10]byte)
+	defer copyBuffers.Put(buffer)
+	if _, err = io.CopyBuffer(&guardedWriter{disk: f.disk, file: file}, body, buffer[:]); err == nil && !f.scratch {
+		err = errors.Join(file.Sync(), syncFolder(f.dir))
+	}
+	if err = errors.Join(err, file.Close()); err != nil {
+		f.remove(name)
+	}
+	return err
+}
+
+// guardedWriter stops halfway into the reserve, which the database needs to go on with deliveries.
+type guardedWriter struct {
+	disk               *diskMeter
+	file               *os.File
+	unchecked, allowed int64
+}
+
+func (w *guardedWriter) Write(p []byte) (int, error) {
+	if w.unchecked += int64(len(p)); w.unchecked > w.allowed {
+		disk := w.disk.measure(0)
+		if disk.Free < disk.Reserve()/2+int64(len(p)) {
+			return 0, disk.full()
+		}
+		w.unchecked, w.allowed = 0, disk.Reserve()/64
+	}
+	return w.file.Write(p)
+}
+
+func (f folderShelf) list(context.Context) iter.Seq2[shelved, error] {
+	return func(yield func(shelved, error) bool) {
+		folder, err := os.Open(f.dir)
+		if err != nil {
+			yield(shelved{}, err)
+			return
+		}
+		defer folder.Close()
+		for file, err := range paged(func() ([]os.FileInfo, error) {
+			files, err := folder.Readdir(Chunk)
+			if errors.Is(err, io.EOF) {
+				err = nil
+			}
+			return files, err
+		}) {
+			if err != nil {
+				yield(shelved{}, err)
+			} else if strings.HasSuffix(file.Name(), payloadSuffix) && !yield(shelved{file.Name(), file.Size(), file.ModTime()}, nil) {
+				return
+			}
+		}
+	}
+}
+
+// syncNewFolder makes a folder that may just have been made, and what is in it, survive a power cut.
+func syncNewFolder(dir string) error {
+	if err := syncFolder(filepath.Dir(dir)); err != nil && !errors.Is(err, os.ErrPermission) {
+		return err
+	}
+	return syncFolder(dir)
+}
+
+func syncFolder(dir string) error {
+	if runtime.GOOS == "windows" {
+		return nil // NTFS journals folders, and refuses to flush them
+	}
+	folder, err := os.Open(dir)
+	if err != nil {
+		return err
+	}
+	return errors.Join(folder.Sync(), folder.Close())
+}
