@@ -23,9 +23,8 @@ require (
 	github.com/gofrs/flock v0.13.2
 	github.com/google/uuid v1.6.0
 	github.com/hashicorp/go-hclog v1.6.3
-	github.com/jlaffaye/ftp v0.2.4
 	github.com/jackc/pgx/v5 v5.14.1
-	github.com/mattn/go-isatty v0.0.24
+	github.com/jlaffaye/ftp v0.2.4
 	github.com/pkg/sftp v1.13.13
 	github.com/robfig/cron/v3 v3.0.1
 	github.com/rogpeppe/go-internal v1.16.0
