@@ -3,6 +3,7 @@ package main
 import (
 	"encoding/json"
 	"errors"
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -21,6 +22,8 @@ import (
 var binary string
 
 func TestMain(m *testing.M) {
+	// These tests mostly wait, so more run at once than there are cores, unless -parallel is given.
+	_ = flag.Set("test.parallel", "8")
 	dir, err := os.MkdirTemp("", "waybill-test-")
 	if err != nil {
 		panic(err)

@@ -43,6 +43,9 @@ type Error struct {
 
 func (e *Error) Error() string { return strings.TrimSuffix(e.Message+". "+e.Hint, ". ") }
 
+// Is lets a client test for flow.ErrNotFound.
+func (e *Error) Is(target error) bool { return e.Code == NotFound && target == flow.ErrNotFound }
+
 // Status returns the HTTP status that goes with the error.
 func (e *Error) Status() int { return statusOf[e.Code] }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"strconv"
 	"time"
@@ -44,7 +45,9 @@ PREFIX.key and PREFIX.crt. Neither is overwritten.`,
 				return err
 			}
 			prefix := cmp.Or(out, safeName(name))
-			if err := certs.Save(id, prefix); err != nil {
+			if err := certs.Save(id, prefix); errors.Is(err, fs.ErrExist) {
+				return fmt.Errorf("%s.crt or %[1]s.key is there already, and was left alone; choose another --out", prefix)
+			} else if err != nil {
 				return err
 			}
 			d := certs.Describe(id.Certificate)

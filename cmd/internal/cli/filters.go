@@ -1,12 +1,16 @@
 package cli
 
 import (
+	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/waybill-flow/waybill/cmd/internal/api"
 	"github.com/waybill-flow/waybill/flow"
+	"github.com/waybill-flow/waybill/flow/engine"
 	"github.com/waybill-flow/waybill/flow/store"
 )
 
@@ -61,6 +65,17 @@ func (a *app) filter(cmd *cobra.Command, f *filters) (filter store.Filter, err e
 		return filter, usagef("--since %s is later than --until %s", a.clock(filter.Since), a.clock(filter.Until))
 	}
 	return filter, nil
+}
+
+// doubtNames keeps a mistyped name from passing for "nothing has failed".
+func (a *app) doubtNames(ctx context.Context, f store.Filter) {
+	if f.Flow == "" && f.Connector == "" {
+		return
+	}
+	status, err := call(ctx, a, reading, api.GetStatus, api.None{})
+	if err == nil && status.Unloaded == "" && !slices.ContainsFunc(status.Connectors, func(c engine.ConnectorStatus) bool { return f.Names(c.Connector) }) {
+		a.notef("No connector fits %s. See their names with: %s", store.Filter{Flow: f.Flow, Connector: f.Connector}, a.command("status"))
+	}
 }
 
 // parseWhen reads a time in now's zone. With end, a date stands for its last moment.

@@ -50,6 +50,7 @@ check it. Nothing is overwritten.`,
 			a.sayf("Wrote %s, which delivers the files in inbox to delivered. Try it:\n", a.flowFile)
 			a.sayf("  echo hello > %s", shellWord(filepath.Join(dir, "inbox", "hello.txt")))
 			a.sayf("  %s\n  %s", a.command("run --once"), a.command("jobs"))
+			a.sayf("\nUntil you fill in its smtp and alerts, Waybill warns that nobody would hear of a failure.")
 			return nil
 		},
 	}

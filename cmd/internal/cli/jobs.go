@@ -48,6 +48,8 @@ func (a *app) jobsCommand() *cobra.Command {
 		}
 		if a.report(jobs, func() { a.printJobs(jobs, filter) }); query.Before != "" {
 			a.notef("These are the newest %d. For more, raise --limit; 0 lists all.", len(jobs))
+		} else if len(jobs) == 0 {
+			a.doubtNames(cmd.Context(), filter)
 		}
 		return nil
 	}

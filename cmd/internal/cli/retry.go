@@ -109,6 +109,7 @@ func (o *order) run(ctx context.Context, ids []string) error {
 		return err
 	}
 	if o.report(answer, func() { o.print(answer) }); answer.Changed == 0 {
+		o.doubtNames(ctx, o.request.Filter)
 		return exitFailed
 	}
 	return nil
@@ -147,7 +148,7 @@ func (o *order) print(answer engine.Answer) {
 		o.sayf("Nothing to %s: no step matches %s.", o.verb, o.request.Filter)
 	}
 	if o.printResults(answer.Results, answer.Changed, false); answer.Refused > 0 {
-		o.sayf("Cannot %s %s:", o.verb, count(answer.Refused))
+		o.sayf("Cannot %s:", o.verb)
 		o.printResults(answer.Results, answer.Refused, true)
 	}
 	for _, note := range answer.Notes {

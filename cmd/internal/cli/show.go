@@ -1,19 +1,17 @@
 package cli
 
 import (
-	"cmp"
 	"context"
+	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
-	"time"
 
+	"github.com/google/uuid"
 	"github.com/spf13/cobra"
 
 	"github.com/waybill-flow/waybill/cmd/internal/api"
 	"github.com/waybill-flow/waybill/flow"
-	"github.com/waybill-flow/waybill/notify"
 )
 
 // What `show` prints of a long job, without --all.
@@ -56,7 +54,9 @@ A long job is cut short unless you pass --all. --json always prints the whole jo
 				}
 				return remainingPages(ctx, c, &job)
 			})
-			if err == nil {
+			if errors.Is(err, flow.ErrNotFound) && uuid.Validate(id) != nil {
+				return fmt.Errorf("%q is no ID; to find a file by its name: %s", args[0], a.command("jobs --name %s", shellWord(args[0])))
+			} else if err == nil {
 				slices.SortStableFunc(job.Events, func(a, b flow.Event) int { return a.At.Compare(b.At) })
 				a.report(job, func() { jobView{a, job, all}.print() })
 			}
@@ -97,142 +97,4 @@ func mostUrgent(ctx context.Context, c *api.Client, job *flow.Job) error {
 		}
 	}
 	return nil
-}
-
-type jobView struct {
-	*app
-	job flow.Job
-	all bool
-}
-
-func (v jobView) print() {
-	job := v.job
-	v.fact("", "Job", job.ID)
-	v.fact("", "File", fmt.Sprintf("%s (%s)", notify.Line(job.Name), flow.Size(job.Size)))
-	v.fact("", "Received", fmt.Sprintf("%s at %s", v.when(job.Received), flow.At(job.Flow, job.Source)))
-	v.fact("", "Ref", notify.Line(job.Ref))
-	v.fact("", "Status", strings.TrimSuffix(fmt.Sprintf("%s: %s", job.Status, job.Summary), ": "))
-	if job.Retries > 0 {
-		v.fact("", "Retries", count(job.Retries))
-	}
-	if job.Status == flow.StatusRetrying && !job.NextAttempt.IsZero() {
-		v.fact("", "Next", v.when(job.NextAttempt))
-	}
-	// Apart from what needs attention, steps keep the order in which the file passed them.
-	rank := func(s flow.Step) int {
-		return min(slices.Index(byUrgency, s.State), slices.Index(byUrgency, flow.Sending))
-	}
-	slices.SortStableFunc(job.Steps, func(a, b flow.Step) int { return rank(a) - rank(b) })
-	hidden := maps.Clone(job.Counts)
-	for _, step := range job.Steps {
-		v.step(step)
-		hidden.Add(step.State, -1)
-	}
-	if job.More != "" {
-		v.sayf("\nNot shown: the events, and more steps (%s). See all with: %s", hidden, v.command("show %s --all", job.ID))
-	}
-	v.events()
-	if job.Counts[flow.Failed] > 0 {
-		v.sayf("\nThe file is kept. Once the cause is mended: %s", v.command("retry %s", job.ID))
-	}
-}
-
-var viaWords = map[flow.Via]string{
-	flow.ViaError: " (red path)", flow.ViaFallback: " (fallback)", flow.ViaJobFailed: " (on_job_failed)", flow.ViaSubmit: " (submitted by hand)",
-	flow.ViaReplay: " (replay)", flow.ViaFetch: " (reading the file)", flow.ViaPoll: " (listing)", flow.ViaReply: " (answer to the partner)",
-}
-
-func (v jobView) step(s flow.Step) {
-	const indent = "  "
-	v.sayf("\n%s%s: %s", s.Address(), viaWords[s.Via], s.State)
-	v.fact(indent, "Step", s.ID)
-	if s.Name != v.job.Name {
-		v.fact(indent, "File", fmt.Sprintf("%s (%s)", notify.Line(s.Name), flow.Size(s.Size)))
-	}
-	if item := s.Item; item != nil && item.Key != "" {
-		v.fact(indent, "Item", notify.Line(fmt.Sprintf("%d; its history across files: %s", item.Number, v.command("jobs --ref %s", shellWord(item.Key)))))
-	} else if item != nil {
-		v.fact(indent, "Item", fmt.Sprint(item.Number))
-	}
-	if s.Failure != nil {
-		if v.failure(indent, s.Failure); s.Failure.Unknown {
-			v.fact(indent, "Careful", "The partner may have the file all the same. Ask before you retry.")
-		}
-	}
-	if r := s.Receipt; r != nil {
-		v.fact(indent, "Receipt", r.Summary)
-		v.fact(indent, "Ref", r.Ref)
-		v.fact(indent, "Disposition", r.Disposition)
-		v.fact(indent, "MIC", r.MIC)
-	}
-	v.attempts(indent, s)
-	if s.State == flow.AwaitingAck {
-		v.fact(indent, "Ack due by", v.when(s.Due))
-	} else if s.State == flow.Retrying {
-		v.fact(indent, "Next", v.when(s.Due))
-	}
-}
-
-func (v jobView) attempts(indent string, s flow.Step) {
-	first := 0
-	if !v.all && len(s.Attempts) > shownAttempts {
-		first = len(s.Attempts) - shownAttempts
-		v.fact(indent, "…", fmt.Sprintf("%s; see them with: %s", flow.Plural(first, "earlier attempt"), v.command("show %s", s.ID)))
-	}
-	for i := first; i < len(s.Attempts); i++ {
-		at := s.Attempts[i]
-		line := fmt.Sprintf("%s  %s", v.clock(at.Started), at.Outcome)
-		if !at.Ended.IsZero() {
-			line += " in " + flow.FormatDuration(at.Ended.Sub(at.Started))
-		}
-		if i > 0 && !s.Attempts[i-1].Ended.IsZero() {
-			line += ", after waiting " + flow.FormatDuration(max(0, at.Started.Sub(s.Attempts[i-1].Ended).Round(100*time.Millisecond)))
-		}
-		if at.Error != "" && (s.Failure == nil || at.Error != s.Failure.Cause) {
-			line += fmt.Sprintf(": %s (%s)", at.Error, at.Class)
-		}
-		v.fact(indent, fmt.Sprint("Attempt ", at.Number), line)
-		for _, note := range at.Log {
-			v.fact(indent, "", "| "+notify.Line(note))
-		}
-	}
-}
-
-func (v jobView) events() {
-	events := v.job.Events
-	if len(events) == 0 {
-		return
-	}
-	v.sayf("\nEvents")
-	if !v.all && len(events) > shownEvents {
-		v.sayf("  … %s; --all shows them", flow.Plural(len(events)-shownEvents, "earlier event"))
-		events = events[len(events)-shownEvents:]
-	}
-	places := map[string]string{"": v.job.Source}
-	for _, s := range v.job.Steps {
-		if places[s.ID] = s.Connector; s.Item != nil {
-			places[s.ID] += fmt.Sprint(" #", s.Item.Number)
-		}
-	}
-	t := v.table("  ")
-	for _, e := range events {
-		t.row(v.clock(e.At), e.Type, cmp.Or(places[e.Step], "-"), eventDetail(e))
-	}
-	t.end()
-}
-
-func eventDetail(e flow.Event) string {
-	var parts []string
-	if wait := flow.FormatDuration(time.Duration(e.WaitSeconds * float64(time.Second))); e.Type == flow.EventRetrying {
-		parts = append(parts, fmt.Sprintf("attempt %d in %s", e.Attempt, wait))
-	} else if e.WaitSeconds > 0 {
-		parts = append(parts, "waiting "+wait)
-	}
-	if e.By != "" {
-		parts = append(parts, "by "+e.By)
-	}
-	if e.Detail != "" && e.Type != flow.EventReceived {
-		parts = append(parts, notify.Clip(e.Detail, 120))
-	}
-	return strings.Join(parts, ": ")
 }
