@@ -17,6 +17,7 @@ const (
 	maxLength = 72
 	// maxCost keeps one check to a few seconds.
 	maxCost = 15
+	masked  = "***"
 )
 
 var (
@@ -73,4 +74,7 @@ func (h Hash) Matches(password string) bool {
 }
 
 // Format masks the hash under every verb.
-func (Hash) Format(f fmt.State, _ rune) { fmt.Fprint(f, "***") }
+func (Hash) Format(f fmt.State, _ rune) { fmt.Fprint(f, masked) }
+
+// MarshalText masks the hash in JSON.
+func (Hash) MarshalText() ([]byte, error) { return []byte(masked), nil }

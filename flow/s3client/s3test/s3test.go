@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"net/http"
 	"net/url"
 	"os"
 	"os/exec"
@@ -35,6 +36,7 @@ var shared struct {
 	dir      string
 	weed     *exec.Cmd
 	endpoint string
+	ports    []int
 	api      *s3.Client
 	err      error
 	buckets  atomic.Int64
@@ -62,6 +64,12 @@ func stop() {
 		_ = shared.weed.Wait()
 	}
 	os.RemoveAll(shared.dir)
+	for _, port := range shared.ports { // no flag moves these sockets
+		sockets, _ := filepath.Glob(fmt.Sprintf("/tmp/seaweedfs-*-grpc-%d.sock", port))
+		for _, socket := range sockets {
+			os.Remove(socket)
+		}
+	}
 }
 
 // A Bucket is a test's own.
@@ -142,21 +150,23 @@ func start(program string) error {
 	}
 	args := []string{
 		"server", "-dir=.", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false", "-master.peers=none",
-		"-master.volumeSizeLimitMB=256", "-volume.max=2000", "-volume.minFreeSpace=0",
+		"-master.volumeSizeLimitMB=4096", "-volume.max=100", "-volume.minFreeSpace=0",
 		"-filer", "-filer.localSocket=filer.sock", "-s3", "-s3.config=s3.json", "-s3.localSocket=s3.sock", "-s3.port.iceberg=0",
 	}
 	var reserved []net.Listener
+	urls := map[string]string{}
 	for _, service := range []string{"master", "volume", "filer", "s3"} {
 		for _, flag := range []string{".port.grpc", ".port"} {
 			listener, err := net.Listen("tcp", "127.0.0.1:0")
 			if err != nil {
 				return err
 			}
-			reserved = append(reserved, listener)
-			args = append(args, fmt.Sprint("-", service, flag, "=", listener.Addr().(*net.TCPAddr).Port))
+			port := listener.Addr().(*net.TCPAddr).Port
+			reserved, shared.ports = append(reserved, listener), append(shared.ports, port)
+			args, urls[service] = append(args, fmt.Sprint("-", service, flag, "=", port)), "http://"+listener.Addr().String()
 		}
 	}
-	shared.endpoint = "http://" + reserved[len(reserved)-1].Addr().String()
+	shared.endpoint = urls["s3"]
 	log, err := os.Create(filepath.Join(shared.dir, "log"))
 	if err != nil {
 		return err
@@ -164,7 +174,6 @@ func start(program string) error {
 	defer log.Close()
 	weed := exec.Command(program, args...)
 	weed.Dir, weed.Stdout, weed.Stderr = shared.dir, log, log
-	// Each bucket gets one volume in place of seven.
 	weed.Env = []string{"HOME=" + shared.dir, "TMPDIR=" + shared.dir, "WEED_MASTER_VOLUME_GROWTH_COPY_1=1"}
 	endWithParent(weed)
 	for _, listener := range reserved {
@@ -178,14 +187,18 @@ func start(program string) error {
 		BaseEndpoint: &shared.endpoint, Region: "us-east-1", UsePathStyle: true, Retryer: aws.NopRetryer{},
 		Credentials: credentials.NewStaticCredentialsProvider(AccessKeyID, SecretAccessKey, ""),
 	})
-	return awaitServer(log.Name())
+	return awaitServer(urls["filer"], log.Name())
 }
 
-func awaitServer(log string) error {
+func awaitServer(filer, log string) error {
 	probe := &Bucket{Name: "probe", API: shared.api}
 	for start := time.Now(); ; time.Sleep(100 * time.Millisecond) {
-		_, _ = probe.API.CreateBucket(context.Background(), &s3.CreateBucketInput{Bucket: &probe.Name}) // it may be there already
-		err := probe.Put("probe", "probe")
+		err := shareOneVolume(filer)
+		if err == nil {
+			time.Sleep(300 * time.Millisecond) // for the rule to take effect; without it the start is only slower
+			_, _ = probe.API.CreateBucket(context.Background(), &s3.CreateBucketInput{Bucket: &probe.Name}) // it may be there already
+			err = probe.Put("probe", "probe")
+		}
 		if err == nil {
 			return nil
 		}
@@ -194,4 +207,18 @@ func awaitServer(log string) error {
 			return fmt.Errorf("the S3 server did not start: %w\n%s", err, text[max(len(text)-4000, 0):])
 		}
 	}
+}
+
+// shareOneVolume spares each bucket a volume of its own: a new server waits 15 seconds before its second.
+func shareOneVolume(filer string) error {
+	rule := strings.NewReader(`{"locations": [{"locationPrefix": "/buckets/", "collection": "test"}]}`)
+	request, err := http.NewRequest(http.MethodPut, filer+"/etc/seaweedfs/filer.conf?collection=test", rule)
+	if err != nil {
+		return err
+	}
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return err
+	}
+	return response.Body.Close()
 }
