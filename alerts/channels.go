@@ -102,6 +102,20 @@ func (s *settings) recipients(a Alert) []string {
 	return slices.Concat(everybody, routed)
 }
 
+// Audience returns who hears a connector's first alert of a severity: the recipients of the mail, and
+// the names of the other sinks.
+func Audience(cfg *config.Config, at flow.Address, severity string) (to, sinks []string) {
+	s, a := newSettings(cfg), Alert{Connector: at, Severity: severity}
+	for _, c := range s.channels {
+		if c.name == SinkMail {
+			to = notify.Mail{To: s.recipients(a)}.Recipients()
+		} else if c.hears(a) {
+			sinks = append(sinks, c.name)
+		}
+	}
+	return to, sinks
+}
+
 func (s *settings) mailChannel() channel {
 	client := notify.NewClient(*s.cfg.Site.SMTP)
 	client.IdleTimeout = mailTimeout

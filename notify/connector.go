@@ -51,10 +51,29 @@ type connector struct {
 	*settings
 	env    flow.Env
 	client *Client
+	send   func(context.Context, Mail, *Progress) error
 }
 
 func newConnector(s *settings, env flow.Env) *connector {
-	return &connector{s, env, NewClient(*env.Site.SMTP)}
+	client := NewClient(*env.Site.SMTP)
+	return &connector{s, env, client, client.Send}
+}
+
+// A Sender is the connector, as the engine sees it.
+type Sender interface {
+	flow.Target
+	flow.Digester
+}
+
+// Through builds the connector with post in place of the mail server, for drills.
+func Through(s flow.Settings, env flow.Env, post func(Mail) error) Sender {
+	return &connector{settings: s.(*settings), env: env, send: func(_ context.Context, m Mail, p *Progress) error {
+		err := post(m)
+		if err == nil {
+			p.Delivered, p.Reply = m.Recipients(), "in a drill"
+		}
+		return err
+	}}
 }
 
 // Diagnose implements flow.Diagnoser.
@@ -95,7 +114,7 @@ func (c *connector) deliver(ctx context.Context, m Mail, ds []flow.Delivery) (Pr
 	}
 	before := p
 	m.To, m.Cc, m.Date = c.To, c.Cc, c.env.Now()
-	failure := c.client.Send(ctx, m, &p)
+	failure := c.send(ctx, m, &p)
 	for _, r := range p.Refused[len(before.Refused):] {
 		flow.Note(ctx, "%s", r.Cause)
 		c.env.Trouble.Report("recipient", r.Address, flow.Fail(flow.Rejected, "%s", r.Cause).

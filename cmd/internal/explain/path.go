@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/waybill-flow/waybill/alerts"
 	"github.com/waybill-flow/waybill/flow"
 	"github.com/waybill-flow/waybill/flow/config"
 )
@@ -77,31 +78,13 @@ func (f *failurePath) tell(s stop, at time.Duration) bool {
 }
 
 func (f *failurePath) alert(node *config.Node, severity, by string, at time.Duration, condition string) {
-	if who := audience(f.cfg.Alerts, node.Address, severity); len(who) > 0 && node.Rule.Alerts {
+	who, sinks := alerts.Audience(f.cfg, node.Address, severity)
+	for _, sink := range sinks {
+		who = append(who, "the "+strings.ReplaceAll(sink, "_", " "))
+	}
+	if len(who) > 0 && node.Rule.Alerts {
 		f.told = append(f.told, Telling{(at + f.cfg.Alerts.GroupWait).Seconds(), who, by, condition})
 	}
-}
-
-func audience(a *config.Alerts, at flow.Address, severity string) (who []string) {
-	if a == nil {
-		return nil
-	}
-	everybody := a.To
-	for _, route := range a.Routes {
-		if route.Matches(at, severity) {
-			if who = append(who, route.To...); route.Instead {
-				everybody = nil
-			}
-		}
-	}
-	who = slices.Concat(everybody, who)
-	if a.Webhook != nil && a.Webhook.Matches(at, severity) {
-		who = append(who, "the webhook")
-	}
-	if a.SystemLog.On() {
-		who = append(who, "the system log")
-	}
-	return who
 }
 
 // blue returns the connectors that a message reaches from the given ones while all goes well.
@@ -192,7 +175,7 @@ func (f *failurePath) whereItEnds(p plan) string {
 		lines = append(lines, fmt.Sprintf("At %s%s.", place(s.Node), when(s.condition != "", ", if "+s.condition)))
 	}
 	for _, source := range f.sources(p.Address) {
-		if folder := setting(source, "ErrorFolder"); folder != "" {
+		if folder := ErrorFolder(source); folder != "" {
 			lines = append(lines, fmt.Sprintf("The original of a failed job from %s appears in %s, under its requeue rule.", source.Address, folder))
 		}
 	}
@@ -204,6 +187,9 @@ func place(n *config.Node) string {
 	host, folder := setting(n, "Host"), setting(n, "Path")
 	return string(n.Address) + when(folder != "", " ("+when(host != "", host+":")+folder+")")
 }
+
+// ErrorFolder returns a source's error_folder, or "".
+func ErrorFolder(source *config.Node) string { return setting(source, "ErrorFolder") }
 
 // setting returns a text setting by the name of its field, or "" if the type has none.
 func setting(n *config.Node, field string) string {
