@@ -61,6 +61,8 @@ type Node struct {
 	Quota       Limit
 	Enabled     bool
 	Expect      *Expect
+	// Lacks are the variables and files without which LoadForDrills could not check Settings.
+	Lacks []string
 }
 
 // A Limit is Count per Period, written as 10/s or 1000/24h. The zero value is none.

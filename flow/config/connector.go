@@ -44,8 +44,11 @@ func (l *loader) decodeConnector(c *connector) {
 	if traiter, ok := c.Settings.(flow.Traiter); ok && settings.OK {
 		c.Traits = traiter.Traits()
 	}
+	if c.Lacks = settings.Lacks; c.Lacks != nil {
+		c.Traits.Claims = nil // they may rest on a value that is missing
+	}
 	merged := l.layer(l.defaultsFor(c), c.given).Without("use")
-	decoded := l.Decode(merged, c.Type.Name, &keys, sharers...)
+	decoded := l.decodeWhole(merged, c.Type.Name, &keys, sharers...)
 	c.addEdges(decoded.Links, false)
 	c.addEdges(settings.Links, true)
 	c.Digest = digest(settings.Digest, decoded.Digest)

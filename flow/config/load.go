@@ -24,11 +24,20 @@ var (
 )
 
 // Load reads and checks a flow file and those that it includes. The Config is nil if any problem is an error.
-func Load(path string, types []flow.Type) (*Config, Problems) {
+func Load(path string, types []flow.Type) (*Config, Problems) { return load(path, types, false) }
+
+// LoadForDrills is Load for a machine that has no secrets or key files. It fills in Node.Lacks, and
+// the Config must not be used to reach a partner.
+func LoadForDrills(path string, types []flow.Type) (*Config, Problems) {
+	return load(path, types, true)
+}
+
+func load(path string, types []flow.Type, lenient bool) (*Config, Problems) {
 	if problems := missing(path); problems != nil {
 		return nil, problems
 	}
 	l := &loader{types: types, profiles: map[string]*strict.Node{}, named: map[flow.Address]*connector{}}
+	l.Lenient = lenient
 	var cfg *Config
 	if root := l.ReadFile(path); root != nil {
 		cfg = l.load(root)
@@ -64,6 +73,10 @@ func (l *loader) load(root *strict.Node) *Config {
 	site.checkAddresses(&l.Decoder, root)
 	l.Decode(root.Only("store", "payloads"), "", new(storage)) // checked even if other keys are wrong
 	l.Site = site.site()
+	if l.Lenient {
+		l.decodeWhole(root.Only("timezone"), "", new(siteKeys))
+		l.decodeWhole(root.Only("include"), "", new(topKeys))
+	}
 
 	var top topKeys
 	decoded := l.Decode(root, "", &top, topLevel...)
@@ -102,6 +115,13 @@ func (l *loader) load(root *strict.Node) *Config {
 	cfg.Digest = digest(digests...)
 	l.Report(root.Get("alerts"), cfg.CheckAlerts())
 	return cfg
+}
+
+// decodeWhole is Decode for keys that not even a drill can do without.
+func (l *loader) decodeWhole(n *strict.Node, name string, target any, sharers ...reflect.Type) strict.Result {
+	defer func(lenient bool) { l.Lenient = lenient }(l.Lenient)
+	l.Lenient = false
+	return l.Decode(n, name, target, sharers...)
 }
 
 func digest(parts ...string) string {

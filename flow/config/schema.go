@@ -55,8 +55,14 @@ type schema struct {
 
 // Schema returns a JSON Schema for flow files and the files that they include. It accepts all that
 // Load does, and refuses what can be told without variables, profiles and other files.
-func Schema(types []flow.Type) []byte {
+// drill declares the keys of an item under `tests`.
+func Schema(types []flow.Type, drill ...strict.Field) []byte {
 	root := objectSchema(TopLevelKeys())
+	if len(drill) > 0 {
+		one := objectSchema(drill)
+		one.Required = requiredSchema(drill).Required
+		root.Properties["tests"].AnyOf = []*schema{{Type: []string{"array", "null"}, Items: one}, one}
+	}
 	root.Dialect, root.Title = "http://json-schema.org/draft-07/schema#", "Waybill flow file"
 	root.AllOf = []*schema{requiredSchema(TopLevelKeys())}
 	root.Definitions = map[string]*schema{"keys": keysSchema(types), "connector": connectorSchema(types)}

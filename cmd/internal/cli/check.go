@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/waybill-flow/waybill/cmd/internal/drill"
 	"github.com/waybill-flow/waybill/cmd/internal/service"
 	"github.com/waybill-flow/waybill/flow"
 	"github.com/waybill-flow/waybill/flow/config"
@@ -38,6 +39,12 @@ connection, TLS or host key, login, folder). Nothing is delivered or taken.`,
 				return usagef("--timeout must be more than 0s")
 			}
 			cfg, problems, _ := service.Load(a.flowFile)
+			if cfg != nil {
+				_, inDrills := drill.Load(cfg)
+				if problems = append(problems, inDrills...); inDrills.Err() != nil {
+					cfg = nil
+				}
+			}
 			r := checkReport{Problems: append(config.Problems{}, problems...)}
 			if cfg != nil && connect {
 				r.Endpoints = diagnose(cmd.Context(), cfg, limit)

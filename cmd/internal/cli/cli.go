@@ -42,6 +42,7 @@ func (a *app) commands() map[string][]*cobra.Command {
 			a.checkCommand(),
 			a.explainCommand(),
 			a.graphCommand(),
+			a.testCommand(),
 			a.schemaCommand(),
 			a.reloadCommand(),
 			a.certCommand(),

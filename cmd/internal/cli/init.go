@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/waybill-flow/waybill/cmd/internal/drill"
 	"github.com/waybill-flow/waybill/connectors"
 	"github.com/waybill-flow/waybill/flow/config"
 )
@@ -39,7 +40,7 @@ check it. Nothing is overwritten.`,
 			} else if err != nil {
 				return err
 			}
-			if err := writeNew(filepath.Join(dir, schemaFile), config.Schema(connectors.All())); err != nil && !errors.Is(err, fs.ErrExist) {
+			if err := writeNew(filepath.Join(dir, schemaFile), config.Schema(connectors.All(), drill.Keys()...)); err != nil && !errors.Is(err, fs.ErrExist) {
 				return err
 			}
 			for _, folder := range []string{"inbox", "delivered", "failed"} {

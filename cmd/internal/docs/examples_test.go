@@ -16,6 +16,7 @@ import (
 	"github.com/santhosh-tekuri/jsonschema/v6"
 	"gopkg.in/yaml.v3"
 
+	"github.com/waybill-flow/waybill/cmd/internal/drill"
 	"github.com/waybill-flow/waybill/connectors"
 	"github.com/waybill-flow/waybill/flow/config"
 	"github.com/waybill-flow/waybill/flow/config/strict"
@@ -82,7 +83,7 @@ func TestWrongExamplesFail(t *testing.T) {
 }
 
 func compileSchema(t *testing.T) *jsonschema.Schema {
-	document, err := jsonschema.UnmarshalJSON(bytes.NewReader(config.Schema(connectors.All())))
+	document, err := jsonschema.UnmarshalJSON(bytes.NewReader(config.Schema(connectors.All(), drill.Keys()...)))
 	must(t, err)
 	compiler := jsonschema.NewCompiler()
 	must(t, compiler.AddResource("schema.json", document))

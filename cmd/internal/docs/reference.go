@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/waybill-flow/waybill/cmd/internal/drill"
 	"github.com/waybill-flow/waybill/flow"
 	"github.com/waybill-flow/waybill/flow/config"
 	"github.com/waybill-flow/waybill/flow/config/strict"
@@ -26,6 +27,9 @@ func Reference(types []flow.Type) map[string][]byte {
 		"any-connector.md": keysPage("Keys on any connector",
 			"Every connector takes these beside the keys of [its type](README.md). `defaults` takes them too, except for `type`, `use`, `next` and `expect`.",
 			config.ConnectorKeys()),
+		"drill.md": keysPage("Keys of a drill",
+			"The keys of each item under `tests`. [Failure drills](../drills.md) explains them with examples.",
+			drill.Keys()),
 	}
 	for _, t := range types {
 		about := fmt.Sprintf("%s\n\nIt is a %s, and also takes the [keys on any connector](any-connector.md).", strings.TrimSpace(t.Doc), t.Role)
@@ -58,7 +62,7 @@ var firstSentence = regexp.MustCompile(`(?s)^.*?(\.\s|$)`)
 
 func index(types []flow.Type) []byte {
 	p := newPage("Reference")
-	p.WriteString("- [Top-level keys](top-level.md)\n- [Keys on any connector](any-connector.md)\n- [Values, variables, profiles and includes](../flow-file.md)\n\n")
+	p.WriteString("- [Top-level keys](top-level.md)\n- [Keys on any connector](any-connector.md)\n- [Keys of a drill](drill.md)\n- [Values, variables, profiles and includes](../flow-file.md)\n\n")
 	p.head("type", "role", "what it does")
 	for _, t := range slices.SortedFunc(slices.Values(types), func(a, b flow.Type) int { return strings.Compare(a.Name, b.Name) }) {
 		p.row(fmt.Sprintf("[`%s`](%[1]s.md)", t.Name), string(t.Role), firstSentence.FindString(t.Doc))

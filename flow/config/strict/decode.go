@@ -20,6 +20,9 @@ type Decoder struct {
 	Flow string
 	// Files are those read so far.
 	Files []string
+	// Lenient lets pass a variable that is not set or a file that is not there, and what then fails
+	// to check. Result.Lacks names them.
+	Lenient bool
 
 	problems Problems
 	reported map[Problem]bool
@@ -44,6 +47,8 @@ type Result struct {
 	Misplaced map[string]bool
 	// Digest covers the values and the content of the files that they name.
 	Digest string
+	// Lacks are the variables and files that a lenient decoder did without.
+	Lacks []string
 }
 
 // A Link is one use of a flow.Link.
@@ -67,7 +72,7 @@ func (d *Decoder) Decode(n *Node, name string, target any, sharers ...reflect.Ty
 	for _, path := range slices.Sorted(maps.Keys(r.recorded)) {
 		fmt.Fprintf(digest, "%q %q\n", path, r.recorded[path])
 	}
-	return Result{OK: ok, Links: r.links, Misplaced: r.excused, Digest: fmt.Sprintf("%x", digest.Sum(nil))}
+	return Result{OK: ok, Links: r.links, Misplaced: r.excused, Lacks: r.lacks, Digest: fmt.Sprintf("%x", digest.Sum(nil))}
 }
 
 // Secrets returns every flow.Secret decoded so far, and the passwords in URLs.
@@ -94,6 +99,9 @@ type run struct {
 	recorded map[string]string
 	// hidden maps what messages must not show to what stands in for it.
 	hidden map[string]string
+	lacks  []string
+	// absent are the paths at which there is nothing.
+	absent []*Node
 }
 
 // scope is a mapping that is being decoded into a struct.
@@ -265,6 +273,9 @@ func (r *run) check(n *Node, v reflect.Value) bool {
 	ok := true
 	for _, checker := range hooks[flow.Checker](v) {
 		for _, p := range checker.Check(r.Site) {
+			if !p.Warning && r.excuses(n.Nearest(p.Key)) {
+				continue
+			}
 			r.report(n.Nearest(p.Key).Place, r.scrub(p.Text), p.Warning)
 			ok = ok && p.Warning
 		}

@@ -34,7 +34,9 @@ func (r *run) expand(n *Node) (text string, ok bool) {
 			return "${"
 		}
 		value, err := r.lookUp(written, n.Dir)
-		if err != nil {
+		if err != nil && r.Lenient && variable.MatchString(written) {
+			r.lack(written)
+		} else if err != nil {
 			r.Errorf(n.Place, "%v", err)
 		}
 		if err != nil || !r.Spend(n, len(value)/64) {

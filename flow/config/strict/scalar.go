@@ -30,9 +30,11 @@ func (r *run) scalar(n *Node, v reflect.Value, f Field, path string) bool {
 		r.Errorf(n.Place, "%s %s", r.called(path), notScalar(n))
 		return false
 	}
+	lenient, faults := r.Lenient, r.errors
+	r.Lenient = lenient && !shapesFlow(v.Type(), f)
 	text, ok := r.expand(n)
-	if !ok {
-		return false
+	if r.Lenient = lenient; !ok {
+		return lenient && r.errors == faults
 	}
 	r.keepURLPasswords(text)
 	if text == "" && f.Required && !strings.HasSuffix(path, "]") {
@@ -78,6 +80,7 @@ func (r *run) set(n *Node, v reflect.Value, f Field, path, text string) (err err
 		if text, err = absolute(text, n.Dir); err != nil {
 			return err
 		}
+		r.noteIfAbsent(n, text)
 		if sum = r.sum(text); strings.Contains(n.Text, "${") {
 			r.hidden[text] = n.Text
 		}
