@@ -20,13 +20,16 @@ const schemaFile = "flows.schema.json"
 //go:embed starter.yaml
 var starter []byte
 
+//go:embed starter.test.yaml
+var starterDrills []byte
+
 func (a *app) initCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "init",
 		Short: "Write a starter flow file that runs as it is",
 		Long: `Write a starter flow file that moves files between folders, with a retry rule and a
-red path. Beside it go its folders, and the schema with which editors complete and
-check it. Nothing is overwritten.`,
+red path. Beside it go its folders, its failure drills, and the schema with which
+editors complete and check it. Nothing is overwritten.`,
 		Example: `  waybill init
   waybill init -c payroll/flows.yaml`,
 		Args: noArguments,
@@ -41,6 +44,9 @@ check it. Nothing is overwritten.`,
 				return err
 			}
 			if err := writeNew(filepath.Join(dir, schemaFile), config.Schema(connectors.All(), drill.Keys()...)); err != nil && !errors.Is(err, fs.ErrExist) {
+				return err
+			}
+			if err := writeNew(drill.FileBeside(a.flowFile), starterDrills); err != nil && !errors.Is(err, fs.ErrExist) {
 				return err
 			}
 			for _, folder := range []string{"inbox", "delivered", "failed"} {
