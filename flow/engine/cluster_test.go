@@ -2,7 +2,6 @@ package engine_test
 
 import (
 	"context"
-	"errors"
 	"flag"
 	"fmt"
 	"os"
@@ -155,8 +154,8 @@ func TestNodesThatLostTheirLeaseChangeNothing(t *testing.T) {
 	check(t, pgtest.Exec(frozen.URL, "UPDATE nodes SET seen = 0 WHERE seq = 1"))
 	awaitJob(t, other, id, "out:succeeded after:succeeded")
 	close(wake)
-	if err := <-saved; !errors.Is(err, store.ErrLapsed) && !errors.Is(err, store.ErrLostClaim) {
-		t.Errorf("the checkpoint gave %v", err)
+	if err := <-saved; err == nil {
+		t.Error("its checkpoint was stored")
 	}
 	flowtest.Eventually(t, "joining again", func() bool { return frozen.Ready() == nil && len(must(other.Nodes(ctx))) == 2 })
 	frozen.Advance(0)

@@ -90,7 +90,9 @@ func (e *Engine) stage(ctx context.Context, f flow.File) (file store.File, err e
 	file = store.File{Name: f.Name, Header: f.Header}
 	switch p := f.Payload.(type) {
 	case nil:
-		file.Payload, err = e.store.Stage(observedBody{ctx, f.Body})
+		body := &observedBody{ctx: ctx, body: f.Body}
+		defer body.stored()
+		file.Payload, err = e.store.Stage(body)
 	case *store.Payload:
 		file.Payload = p
 	case observedPayload:

@@ -189,12 +189,36 @@ func (r observedReader) ReadAt(p []byte, offset int64) (int, error) {
 type observedBody struct {
 	ctx  context.Context
 	body io.Reader
+	size int64
+	// storing is closed once a large body that has been read to its end is stored.
+	storing chan struct{}
 }
 
-func (r observedBody) Read(p []byte) (int, error) {
+func (r *observedBody) Read(p []byte) (int, error) {
 	if err := r.ctx.Err(); err != nil {
 		return 0, err
 	}
-	defer flow.Progress(r.ctx)
-	return r.body.Read(p)
+	n, err := r.body.Read(p)
+	flow.Progress(r.ctx)
+	// Syncing or uploading a large payload takes a while, and is no idleness of the partner.
+	if r.size += int64(n); err == io.EOF && r.size > 1<<20 && r.storing == nil {
+		r.storing = make(chan struct{})
+		go func() {
+			for {
+				select {
+				case <-r.storing:
+					return
+				case <-time.After(100 * time.Millisecond):
+					flow.Progress(r.ctx)
+				}
+			}
+		}()
+	}
+	return n, err
+}
+
+func (r *observedBody) stored() {
+	if r.storing != nil {
+		close(r.storing)
+	}
 }

@@ -76,7 +76,6 @@ type transaction struct {
 	lanes                    map[flow.Address]*lane
 	fresh                    []*stepRow
 	news                     News
-	afterCommit              []func()
 }
 
 type pendingRow struct {
@@ -140,9 +139,6 @@ func (b *batch) commit(ops ...op) error {
 		return b.err
 	}
 	b.store.syncs.Add(1)
-	for _, f := range b.afterCommit {
-		f()
-	}
 	if d := b.store.dispatcher.Load(); d != nil {
 		(*d).Announce(b.news)
 	}

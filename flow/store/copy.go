@@ -74,7 +74,7 @@ func copyFiles(ctx context.Context, from, to *Store) (files int, err error) {
 		if from.files.locate(file.name) == to.files.locate(file.name) {
 			return 0, nil // both use the same place
 		}
-		body, err := from.files.open(file.name, file.size)
+		body, err := from.files.open(file.name)
 		if err != nil {
 			return files, err
 		}
@@ -106,15 +106,18 @@ func copyTable(ctx context.Context, from *Store, tx *sql.Tx, name string, serial
 		if err != nil {
 			return err
 		}
-		into, placeholders := make([]any, len(columns)), make([]string, len(columns))
-		for i, column := range columns {
-			if into[i] = new(any); column.DatabaseTypeName() == "BOOLEAN" {
-				into[i] = new(bool)
-			}
-			placeholders[i] = values.add(into[i])
+		row, into, placeholders := make([]any, len(columns)), make([]any, len(columns)), make([]string, len(columns))
+		for i := range row {
+			into[i] = &row[i]
 		}
 		if err := rows.Scan(into...); err != nil {
 			return err
+		}
+		for i, column := range columns {
+			if n, isNumber := row[i].(int64); isNumber && column.DatabaseTypeName() == "BOOLEAN" {
+				row[i] = n != 0
+			}
+			placeholders[i] = values.add(row[i])
 		}
 		if tuples, copied = append(tuples, "("+strings.Join(placeholders, ", ")+")"), copied+1; len(tuples) == 200 {
 			return send()

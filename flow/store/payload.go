@@ -96,7 +96,7 @@ func (p *Payload) Open() (flow.PayloadReader, error) {
 		}
 		return memoryReader{bytes.NewReader(p.Data)}, nil
 	}
-	file, err := p.files.open(p.File, p.Bytes)
+	file, err := p.files.open(p.File)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, p.damaged("is missing")
 	} else if err != nil {

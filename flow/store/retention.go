@@ -3,7 +3,6 @@ package store
 import (
 	"context"
 	"database/sql"
-	"slices"
 	"time"
 
 	"github.com/waybill-flow/waybill/flow"
@@ -32,11 +31,12 @@ func (s *Store) Purge(ctx context.Context, cutoff time.Time) (removed int, err e
 			return removed, err
 		}
 		for len(due) > 0 {
+			var unnamed []string
 			err := s.write(ctx, func(b *batch) error {
 				for budget := Chunk; budget > 0 && len(due) > 0; {
 					j := b.job(due[0])
 					if j != nil && (j.Purging || j.Updated.Before(cutoff) && purgeable(j.Counts.Status())) {
-						if budget -= b.purge(j); j.Purging {
+						if budget -= b.purge(j, &unnamed); j.Purging {
 							continue
 						}
 						removed++
@@ -47,6 +47,9 @@ func (s *Store) Purge(ctx context.Context, cutoff time.Time) (removed int, err e
 			})
 			if err != nil {
 				return removed, err
+			}
+			for _, file := range unnamed {
+				s.files.remove(file)
 			}
 		}
 	}
@@ -60,8 +63,8 @@ func (s *Store) Purge(ctx context.Context, cutoff time.Time) (removed int, err e
 func purgeable(s flow.Status) bool { return s == flow.StatusSucceeded || s == flow.StatusCanceled }
 
 // purge removes a chunk of a job's rows from its end, and returns about how many. A job that has more
-// is left Purging, which hides it from every operation.
-func (b *batch) purge(j *jobRow) int {
+// is left Purging, which hides it from every operation. Its files are added to unnamed.
+func (b *batch) purge(j *jobRow, unnamed *[]string) int {
 	b.flush()
 	rows := max(j.Steps, j.Payloads)
 	left := max(rows-Chunk, 0)
@@ -75,12 +78,10 @@ func (b *batch) purge(j *jobRow) int {
 	})
 	var files []sql.NullString
 	b.each(`DELETE FROM payloads WHERE id BETWEEN $1 AND $2 RETURNING file`, span, collect(&files))
-	if files = slices.DeleteFunc(files, func(f sql.NullString) bool { return !f.Valid }); len(files) > 0 {
-		b.afterCommit = append(b.afterCommit, func() {
-			for _, file := range files {
-				b.store.files.remove(file.String)
-			}
-		})
+	for _, file := range files {
+		if file.Valid {
+			*unnamed = append(*unnamed, file.String)
+		}
 	}
 	b.exec(`DELETE FROM history WHERE step BETWEEN $1 AND $2`, span...)
 	j.Steps, j.Payloads, j.Purging = min(j.Steps, left), min(j.Payloads, left), left > 0

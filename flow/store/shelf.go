@@ -10,6 +10,7 @@ import (
 	"io"
 	"iter"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/google/uuid"
@@ -22,7 +23,7 @@ type shelf interface {
 	// put returns once the file is durable. After an error there is none.
 	put(name string, body io.Reader) error
 	// open has fs.ErrNotExist in the chain of its error for a file that is missing.
-	open(name string, size int64) (flow.PayloadReader, error)
+	open(name string) (flow.PayloadReader, error)
 	// remove leaves a file that it cannot remove to the next sweep.
 	remove(name string)
 	list(ctx context.Context) iter.Seq2[shelved, error]
@@ -32,11 +33,14 @@ type shelf interface {
 
 type shelved struct {
 	name string
-	size int64
 	made time.Time
 }
 
-func (s *Store) openShelf(ctx context.Context) (shelf, error) {
+func (s *Store) openShelf() (shelf, error) {
+	if strings.HasPrefix(s.opts.Payloads, "s3://") {
+		s.disk.dirs = []string{s.opts.Dir}
+		return openS3Shelf(s.opts.Payloads, filepath.Join(s.opts.Dir, "payload-spool"), &s.disk)
+	}
 	dir := cmp.Or(s.opts.Payloads, filepath.Join(s.opts.Dir, "payloads"))
 	if !s.opts.Scratch {
 		s.disk.dirs = []string{s.opts.Dir, dir}

@@ -31,7 +31,7 @@ func openFolderShelf(dir string, disk *diskMeter, scratch bool) (shelf, error) {
 
 func (f folderShelf) locate(name string) string { return filepath.Join(f.dir, name) }
 
-func (f folderShelf) open(name string, _ int64) (flow.PayloadReader, error) {
+func (f folderShelf) open(name string) (flow.PayloadReader, error) {
 	return os.Open(f.locate(name))
 }
 
@@ -90,7 +90,7 @@ func (f folderShelf) list(context.Context) iter.Seq2[shelved, error] {
 		}) {
 			if err != nil {
 				yield(shelved{}, err)
-			} else if strings.HasSuffix(file.Name(), payloadSuffix) && !yield(shelved{file.Name(), file.Size(), file.ModTime()}, nil) {
+			} else if strings.HasSuffix(file.Name(), payloadSuffix) && !yield(shelved{file.Name(), file.ModTime()}, nil) {
 				return
 			}
 		}

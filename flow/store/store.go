@@ -8,6 +8,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"sync"
@@ -105,7 +106,7 @@ func (s *Store) open(ctx context.Context) (*batch, error) {
 		return nil, ErrInUse
 	}
 	var err error
-	if s.files, err = s.openShelf(ctx); err != nil {
+	if s.files, err = s.openShelf(); err != nil {
 		return nil, err
 	}
 	if s.opts.URL == "" {
@@ -153,6 +154,9 @@ func (s *Store) release() error {
 	var errs []error
 	if s.db != nil {
 		errs = append(errs, s.db.Close())
+	}
+	if closer, ok := s.files.(io.Closer); ok {
+		errs = append(errs, closer.Close())
 	}
 	if s.lock != nil {
 		errs = append(errs, s.lock.Close())
