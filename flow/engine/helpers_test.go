@@ -41,9 +41,15 @@ func usual(settings string) string {
 	)
 }
 
+// start also verifies the store when the test ends.
 func start(t *testing.T, file string) (*enginetest.Rig, *enginetest.Partner) {
 	t.Helper()
 	r := enginetest.Start(t, file)
+	t.Cleanup(func() {
+		if r.Engine != nil {
+			same(t, "faults", must(r.Store().Verify(ctx)).Faults)
+		}
+	})
 	return r, r.Partner("f/out")
 }
 

@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -12,7 +13,7 @@ import (
 
 var createTable = regexp.MustCompile(`^CREATE TABLE (\w+)`)
 
-// Copied says how much Copy moved.
+// Copied says how much Copy or Backup copied.
 type Copied struct {
 	Jobs     int `json:"jobs"`
 	Steps    int `json:"steps"`
@@ -36,7 +37,7 @@ func Copy(ctx context.Context, from, to *Store) (copied Copied, err error) {
 	} else if used {
 		return copied, errors.New("that database has had jobs; copy into a new database or schema")
 	}
-	if copied.Payloads, err = copyFiles(ctx, from, to); err != nil {
+	if copied.Payloads, err = copyFiles(ctx, from, to, from); err != nil {
 		return copied, err
 	}
 
@@ -66,25 +67,39 @@ func Copy(ctx context.Context, from, to *Store) (copied Copied, err error) {
 	})
 }
 
-func copyFiles(ctx context.Context, from, to *Store) (files int, err error) {
-	for file, err := range from.files.list(ctx) {
-		if err != nil {
-			return files, err
-		}
-		if from.files.locate(file.name) == to.files.locate(file.name) {
-			return 0, nil // both use the same place
-		}
-		body, err := from.files.open(file.name)
-		if err != nil {
-			return files, err
-		}
-		to.files.remove(file.name) // from an earlier try
-		if err := errors.Join(to.files.put(file.name, body), body.Close(), ctx.Err()); err != nil {
-			return files, fmt.Errorf("cannot copy %s: %w", from.files.locate(file.name), err)
-		}
-		files++
+// copyFiles copies the payload files that the rows of one store name.
+func copyFiles(ctx context.Context, from, to, rows *Store) (copied int, err error) {
+	if from.files.locate("") == to.files.locate("") {
+		return 0, nil
 	}
-	return files, nil
+	staged, err := rows.stagedFiles(ctx)
+	if err != nil {
+		return 0, err
+	}
+	maps.DeleteFunc(staged, func(_ string, published bool) bool { return !published })
+	names, after := slices.Collect(maps.Keys(staged)), ""
+	for name, err := range paged(func() (page []string, err error) {
+		err = rows.readers.each(ctx, `SELECT file FROM payloads WHERE file IS NOT NULL AND file > $1 ORDER BY file LIMIT $2`, args{after, Chunk}, collect(&page))
+		if len(page) > 0 {
+			after = page[len(page)-1]
+		}
+		page, names = append(page, names...), nil
+		return page, err
+	}) {
+		if err != nil {
+			return copied, err
+		}
+		body, err := from.files.open(name)
+		if err == nil {
+			to.files.remove(name) // from an earlier try
+			err = errors.Join(to.files.put(name, body), body.Close())
+		}
+		if err != nil {
+			return copied, fmt.Errorf("cannot copy %s: %w", from.files.locate(name), err)
+		}
+		copied++
+	}
+	return copied, nil
 }
 
 func copyTable(ctx context.Context, from *Store, tx *sql.Tx, name string, serial bool) (copied int, err error) {

@@ -163,20 +163,29 @@ func (b *batch) keepBlob(j *jobRow, content blob) int64 {
 	return p.key
 }
 
+const selectPayloads = `SELECT id, size, sha256, crc, file, data FROM payloads `
+
+func (s *Store) scanPayloads(list *[]*Payload) func(*sql.Rows) error {
+	return func(rows *sql.Rows) error {
+		p := &Payload{files: s.files}
+		p.taken.Store(true)
+		var sum []byte
+		var file sql.NullString
+		err := rows.Scan(&p.key, &p.Bytes, &sum, &p.CRC, &file, &p.Data)
+		copy(p.Sum[:], sum)
+		p.File, *list = file.String, append(*list, p)
+		return err
+	}
+}
+
 // Payload returns the payload that a flow.Content names.
 func (s *Store) Payload(ctx context.Context, key int64) (*Payload, error) {
-	p := &Payload{files: s.files, key: key}
-	p.taken.Store(true)
-	var sum []byte
-	var file sql.NullString
-	found, err := s.readers.row(context.WithoutCancel(ctx), `SELECT size, sha256, crc, file, data FROM payloads WHERE id = $1`,
-		args{key}, &p.Bytes, &sum, &p.CRC, &file, &p.Data)
-	if err != nil {
+	var found []*Payload
+	// A context that can end would cost this, the most frequent query, a goroutine.
+	if err := s.readers.each(context.WithoutCancel(ctx), selectPayloads+`WHERE id = $1`, args{key}, s.scanPayloads(&found)); err != nil {
 		return nil, err
-	} else if !found {
-		return nil, p.damaged("is missing")
+	} else if len(found) == 0 {
+		return nil, new(Payload).damaged("is missing")
 	}
-	copy(p.Sum[:], sum)
-	p.File = file.String
-	return p, nil
+	return found[0], nil
 }

@@ -13,6 +13,10 @@ const trafficKept = 35 * flow.Day
 
 // Purge removes the succeeded and canceled jobs that have not changed since cutoff, and returns how many.
 func (s *Store) Purge(ctx context.Context, cutoff time.Time) (removed int, err error) {
+	if !s.removing.TryLock() {
+		return 0, nil // a backup is being made
+	}
+	defer s.removing.Unlock()
 	for after, old := int64(0), true; old; {
 		var due []int64
 		old = false
@@ -102,28 +106,34 @@ func (b *batch) purge(j *jobRow, unnamed *[]string) int {
 	return int(rows) + 1
 }
 
-// Sweep removes the payload files that nothing names. A crash leaves those behind. It spares those that
-// a running process may have staged: any made since this one opened the store, or where nodes share
-// it, within the last day.
-func (s *Store) Sweep(ctx context.Context) error {
+// Sweep removes the payload files that nothing names. A crash leaves those behind.
+func (s *Store) Sweep(ctx context.Context) error { return s.orphans(ctx, s.files.remove) }
+
+// stagedFiles returns the files that staged outputs name, and for each whether it is published.
+func (s *Store) stagedFiles(ctx context.Context) (map[string]bool, error) {
+	files := map[string]bool{}
+	return files, s.readers.each(ctx, `SELECT step IN (SELECT step FROM published), body FROM staged`, nil, func(rows *sql.Rows) error {
+		var published bool
+		var chunk []stagedOutput
+		err := rows.Scan(&published, decoded{&chunk})
+		for _, out := range chunk {
+			if out.Blob.File != "" {
+				files[out.Blob.File] = published
+			}
+		}
+		return err
+	})
+}
+
+// orphans spares the files that a running process may have staged: any made since this one opened the
+// store, or where nodes share it, within the last day.
+func (s *Store) orphans(ctx context.Context, found func(name string)) error {
 	cutoff := s.opened.Add(-2 * time.Second) // files are stamped by a coarser clock
 	if s.Shared() {
 		cutoff = time.Now().Add(-flow.Day)
 	}
-	return s.orphans(ctx, cutoff, s.files.remove)
-}
-
-func (s *Store) orphans(ctx context.Context, cutoff time.Time, found func(name string)) error {
 	// Outputs move from staged to payloads, so reading them in that order misses none.
-	staged := map[string]bool{}
-	err := s.readers.each(ctx, `SELECT body FROM staged`, nil, func(rows *sql.Rows) error {
-		var chunk []stagedOutput
-		err := rows.Scan(decoded{&chunk})
-		for _, out := range chunk {
-			staged[out.Blob.File] = true
-		}
-		return err
-	})
+	staged, err := s.stagedFiles(ctx)
 	if err != nil {
 		return err
 	}
@@ -131,7 +141,7 @@ func (s *Store) orphans(ctx context.Context, cutoff time.Time, found func(name s
 		if err != nil {
 			return err
 		}
-		if staged[file.name] || !file.made.Before(cutoff) {
+		if _, isStaged := staged[file.name]; isStaged || !file.made.Before(cutoff) {
 			continue
 		}
 		if named, err := s.readers.row(ctx, `SELECT id FROM payloads WHERE file = $1 LIMIT 1`, args{file.name}, new(int64)); err != nil {

@@ -51,6 +51,9 @@ type Store struct {
 	syncs      atomic.Int64
 	failing    atomic.Bool
 
+	// removing is held while retention removes payload files, or must not.
+	removing sync.Mutex
+
 	closing sync.RWMutex
 	closed  bool
 	ops     chan op

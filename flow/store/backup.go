@@ -1,0 +1,53 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+)
+
+// Backup copies an embedded store, while it is in use, into a new folder that serves as a data folder.
+// That folder appears only when it is whole and synced.
+func (s *Store) Backup(ctx context.Context, dir string) (copied Copied, err error) {
+	db, embedded := s.db.(sqlite)
+	if !embedded {
+		return copied, errors.New("a store on PostgreSQL is backed up with its own tools: run pg_dump first, and then copy the payloads")
+	}
+	if _, err := os.Lstat(dir); !errors.Is(err, fs.ErrNotExist) {
+		return copied, errors.Join(err, fmt.Errorf("%s is there already; name a new folder", dir))
+	}
+	partial, err := os.MkdirTemp(filepath.Dir(dir), "."+filepath.Base(dir)+".partial-")
+	if err != nil {
+		return copied, err
+	}
+	defer os.RemoveAll(partial)
+
+	// While retention waits, every file that the snapshot names stays where it is.
+	s.removing.Lock()
+	defer s.removing.Unlock()
+	snapshot, err := os.OpenFile(filepath.Join(partial, sqliteFile), os.O_CREATE|os.O_WRONLY, 0o600)
+	if err != nil {
+		return copied, err
+	}
+	_, err = db.writes.ExecContext(ctx, `VACUUM INTO $1`, snapshot.Name())
+	if err := errors.Join(err, snapshot.Sync(), snapshot.Close()); err != nil {
+		return copied, err
+	}
+	to, err := Open(ctx, Options{Dir: partial})
+	if err != nil {
+		return copied, err
+	}
+	if copied.Payloads, err = copyFiles(ctx, s, to, to); err == nil {
+		_, err = to.readers.row(ctx, `SELECT (SELECT count(*) FROM jobs), (SELECT count(*) FROM steps)`, nil, &copied.Jobs, &copied.Steps)
+	}
+	if err := errors.Join(err, to.Close()); err != nil {
+		return copied, err
+	}
+	if err := os.Rename(partial, dir); err != nil {
+		return copied, err
+	}
+	return copied, syncNewFolder(dir)
+}
