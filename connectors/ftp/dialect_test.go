@@ -28,12 +28,15 @@ func dialect(t *testing.T, replies map[string]string) string {
 	port := listen(t, func(conn *net.TCPConn) {
 		fmt.Fprint(conn, "220-two\r\n220 lines\r\n")
 		for commands := bufio.NewScanner(conn); commands.Scan() && commands.Text() != "QUIT"; {
-			verb, _, _ := strings.Cut(commands.Text(), " ")
+			verb, argument, _ := strings.Cut(commands.Text(), " ")
 			reply, ok := replies[verb]
 			if !ok {
 				if reply, ok = usual[verb]; !ok {
 					reply = "502 no"
 				}
+			}
+			if verb == "CWD" && argument != "in" && argument != "/" {
+				reply = "550 failed"
 			}
 			if strings.Contains("LIST MLSD RETR STOR", verb) {
 				socket := <-sockets

@@ -23,7 +23,16 @@ func (r *remote) Stat(ctx context.Context, file string) (e files.Entry, err erro
 		return e, err
 	}
 	err = r.with(ctx, func(c *conn) (err error) {
-		e, err = r.stat(c, file)
+		if e, err = r.stat(c, file); !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+		// Servers give no size for a folder.
+		switch folderErr := c.findFolder(file); {
+		case folderErr == nil:
+			e, err = files.Entry{Name: path.Base(file), Kind: files.Folder}, nil
+		case errors.Is(folderErr, files.ErrNoAnswer):
+			err = folderErr
+		}
 		return err
 	})
 	return e, err
