@@ -24,7 +24,8 @@ import (
 	"github.com/waybill-flow/waybill/notify/smtptest"
 )
 
-const patience = time.Minute
+// patience is enough for the race detector on a busy machine.
+const patience = 4 * time.Minute
 
 // A site is a folder with a flow file, in which the binary runs.
 type site struct {
@@ -170,8 +171,9 @@ func (s *site) end(signal os.Signal) error {
 
 func (s *site) eventually(what string, holds func() bool) {
 	s.Helper()
-	for end := time.Now().Add(patience); !holds(); time.Sleep(25 * time.Millisecond) {
-		if time.Now().After(end) {
+	// Each look may start a process, so a long wait looks less often.
+	for began := time.Now(); !holds(); time.Sleep(25*time.Millisecond + time.Since(began)/10) {
+		if time.Since(began) > patience {
 			s.Fatalf("waited in vain until %s\n%s%s", what, s.run("status"), s.run("jobs"))
 		}
 	}
