@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"net/http"
 	"net/url"
 	"os"
 	"os/exec"
@@ -79,7 +78,8 @@ type Bucket struct {
 	API *s3.Client
 }
 
-// New returns an empty bucket. The first call starts the server.
+// New returns an empty bucket. The first call starts the server, which holds up some writes for
+// its first 15 seconds.
 func New(t testing.TB) *Bucket {
 	t.Helper()
 	program := flowtest.Program(t, "weed")
@@ -150,11 +150,11 @@ func start(program string) error {
 	}
 	args := []string{
 		"server", "-dir=.", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false", "-master.peers=none",
-		"-master.volumeSizeLimitMB=4096", "-volume.max=100", "-volume.minFreeSpace=0",
-		"-filer", "-filer.localSocket=filer.sock", "-s3", "-s3.config=s3.json", "-s3.localSocket=s3.sock", "-s3.port.iceberg=0",
+		"-master.volumeSizeLimitMB=256", "-volume.max=2000", "-volume.minFreeSpace=0",
+		"-filer", "-filer.localSocket=filer.sock",
+		"-s3", "-s3.config=s3.json", "-s3.localSocket=s3.sock", "-s3.port.iceberg=0",
 	}
 	var reserved []net.Listener
-	urls := map[string]string{}
 	for _, service := range []string{"master", "volume", "filer", "s3"} {
 		for _, flag := range []string{".port.grpc", ".port"} {
 			listener, err := net.Listen("tcp", "127.0.0.1:0")
@@ -163,10 +163,10 @@ func start(program string) error {
 			}
 			port := listener.Addr().(*net.TCPAddr).Port
 			reserved, shared.ports = append(reserved, listener), append(shared.ports, port)
-			args, urls[service] = append(args, fmt.Sprint("-", service, flag, "=", port)), "http://"+listener.Addr().String()
+			args = append(args, fmt.Sprint("-", service, flag, "=", port))
 		}
 	}
-	shared.endpoint = urls["s3"]
+	shared.endpoint = "http://" + reserved[len(reserved)-1].Addr().String()
 	log, err := os.Create(filepath.Join(shared.dir, "log"))
 	if err != nil {
 		return err
@@ -174,6 +174,7 @@ func start(program string) error {
 	defer log.Close()
 	weed := exec.Command(program, args...)
 	weed.Dir, weed.Stdout, weed.Stderr = shared.dir, log, log
+	// Each bucket gets one volume in place of seven.
 	weed.Env = []string{"HOME=" + shared.dir, "TMPDIR=" + shared.dir, "WEED_MASTER_VOLUME_GROWTH_COPY_1=1"}
 	endWithParent(weed)
 	for _, listener := range reserved {
@@ -187,18 +188,14 @@ func start(program string) error {
 		BaseEndpoint: &shared.endpoint, Region: "us-east-1", UsePathStyle: true, Retryer: aws.NopRetryer{},
 		Credentials: credentials.NewStaticCredentialsProvider(AccessKeyID, SecretAccessKey, ""),
 	})
-	return awaitServer(urls["filer"], log.Name())
+	return awaitServer(log.Name())
 }
 
-func awaitServer(filer, log string) error {
+func awaitServer(log string) error {
 	probe := &Bucket{Name: "probe", API: shared.api}
 	for start := time.Now(); ; time.Sleep(100 * time.Millisecond) {
-		err := shareOneVolume(filer)
-		if err == nil {
-			time.Sleep(300 * time.Millisecond) // for the rule to take effect; without it the start is only slower
-			_, _ = probe.API.CreateBucket(context.Background(), &s3.CreateBucketInput{Bucket: &probe.Name}) // it may be there already
-			err = probe.Put("probe", "probe")
-		}
+		_, _ = probe.API.CreateBucket(context.Background(), &s3.CreateBucketInput{Bucket: &probe.Name}) // it may be there already
+		err := probe.Put("probe", "probe")
 		if err == nil {
 			return nil
 		}
@@ -207,18 +204,4 @@ func awaitServer(filer, log string) error {
 			return fmt.Errorf("the S3 server did not start: %w\n%s", err, text[max(len(text)-4000, 0):])
 		}
 	}
-}
-
-// shareOneVolume spares each bucket a volume of its own: a new server waits 15 seconds before its second.
-func shareOneVolume(filer string) error {
-	rule := strings.NewReader(`{"locations": [{"locationPrefix": "/buckets/", "collection": "test"}]}`)
-	request, err := http.NewRequest(http.MethodPut, filer+"/etc/seaweedfs/filer.conf?collection=test", rule)
-	if err != nil {
-		return err
-	}
-	response, err := http.DefaultClient.Do(request)
-	if err != nil {
-		return err
-	}
-	return response.Body.Close()
 }
