@@ -37,6 +37,7 @@ type lane struct {
 	alone   bool
 	running map[string]*attempt
 	outage  outage
+	timing  Timing
 	// watched is when the watch task last ran, and slow says that it found an overdue step.
 	watched time.Time
 	slow    bool
@@ -209,6 +210,7 @@ func (l *lane) work(b *binding, attempts []*attempt) {
 
 	l.mu.Lock()
 	l.workers--
+	l.timing.add(attempts, endings, e.now())
 	l.alone = l.alone && l.workers > 0
 	if b != nil && b == l.bound {
 		l.learn(attempts[0], endings[0].Result)

@@ -16,6 +16,8 @@ const (
 	slotGap     = 14
 	lineHeight  = 16
 	textPadding = 14
+	// countsRoom keeps boxes from changing size with each new count.
+	countsRoom = 146
 	// No font is at hand to measure with, so these are generous means.
 	nameLetter, smallLetter = 8.4, 6.6
 )
@@ -32,7 +34,11 @@ func (s *slot) height() float64 {
 
 func (n *Node) width() float64 {
 	letters := func(text string) float64 { return float64(utf8.RuneCountInString(text)) }
-	return math.Ceil(max(nameLetter*letters(n.Address.Name()), smallLetter*max(letters(n.kind), letters(n.Counts)), 80)) + 2*textPadding
+	least := 80.0
+	if n.Counts != "" {
+		least = countsRoom
+	}
+	return math.Ceil(max(nameLetter*letters(n.Address.Name()), smallLetter*max(letters(n.kind), letters(n.Counts)), least)) + 2*textPadding
 }
 
 // port is how far below a slot's middle the hop meets it.

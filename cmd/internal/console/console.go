@@ -1,0 +1,161 @@
+// Package console is the operators' web console: pages rendered on the server over the API's
+// operations, which a small script keeps up to date.
+package console
+
+import (
+	"html/template"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/waybill-flow/waybill/cmd/internal/api"
+	"github.com/waybill-flow/waybill/cmd/internal/service"
+	"github.com/waybill-flow/waybill/flow/config"
+)
+
+const (
+	contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
+		"form-action 'self'; frame-ancestors 'none'; base-uri 'none'"
+	maxForm = 64 << 10
+	// pageLength is the most rows of a listing.
+	pageLength = 50
+)
+
+type console struct {
+	*service.Service
+	sessions sessions
+	logins   throttle
+	pages    map[string]*template.Template
+	day      dayCache
+}
+
+// A visit is a request, and who makes it. Before the login that is nobody.
+type visit struct {
+	*http.Request
+	w http.ResponseWriter
+	session
+}
+
+// A handler returns the page to show, or nil if it has answered.
+type handler func(*visit) (*page, error)
+
+// Handler serves the console to those who log in with the token or as a user of the flow file.
+func Handler(s *service.Service, token string) http.Handler {
+	c := &console{Service: s, sessions: sessions{s.Engine, token}}
+	c.pages = c.parseTemplates()
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /assets/{name}", serveAsset)
+	mux.Handle("GET /login", c.open(c.loginPage))
+	mux.Handle("POST /login", c.open(c.login))
+	for pattern, h := range map[string]handler{
+		"GET /{$}":                    c.live(c.home),
+		"GET /flows":                  c.live(c.flows),
+		"GET /flows/{flow}":           c.live(c.flows),
+		"GET /flows/{flow}/{name}":    c.live(c.connector),
+		"GET /jobs":                   c.live(c.jobs),
+		"GET /jobs/{id}":              c.live(c.job),
+		"GET /jobs/{id}/files/{kind}": c.download,
+		"GET /alerts":                 c.live(c.alerts),
+		"GET /log":                    c.live(c.log),
+		"GET /activity":               c.live(c.activity),
+		"POST /logout":                c.logout,
+		"POST /pause":                 operating(c.switching(api.Pause, "%s is paused. Its files wait, and nothing is lost.")),
+		"POST /resume":                operating(c.switching(api.Resume, "%s is resumed.")),
+		"POST /silence":               operating(c.silence),
+		"/":                           func(*visit) (*page, error) { return nil, notFound("There is no page at this address.") },
+	} {
+		mux.Handle(pattern, c.closed(h))
+	}
+	for _, o := range orders {
+		mux.Handle("GET "+o.Path, c.closed(operating(c.confirming(o))))
+		mux.Handle("POST "+o.Path, c.closed(operating(c.ordering(o))))
+	}
+	return guard(mux)
+}
+
+func guard(next http.Handler) http.Handler {
+	next = http.MaxBytesHandler(http.NewCrossOriginProtection().Handler(next), maxForm)
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		h := w.Header()
+		h.Set("Content-Security-Policy", contentPolicy)
+		h.Set("X-Content-Type-Options", "nosniff")
+		h.Set("Referrer-Policy", "same-origin")
+		h.Set("Cross-Origin-Opener-Policy", "same-origin")
+		h.Set("Cross-Origin-Resource-Policy", "same-origin")
+		h.Set("Cache-Control", "no-store")
+		next.ServeHTTP(w, r)
+	})
+}
+
+// open serves h to anybody.
+func (c *console) open(h handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		v := &visit{Request: r, w: w}
+		// A filter that is dropped for being malformed would widen what an order acts on.
+		if err := r.ParseForm(); err != nil {
+			c.render(v, c.problem(v, badRequest("The address or the form is malformed: %v", err)))
+		} else if p, err := h(v); err != nil {
+			c.render(v, c.problem(v, err))
+		} else if p != nil {
+			c.render(v, p)
+		}
+	})
+}
+
+// closed serves h to those who have logged in, and leads others to the login and back.
+func (c *console) closed(h handler) http.Handler {
+	return c.open(func(v *visit) (p *page, err error) {
+		switch v.session, err = c.sessions.of(v.Request); {
+		case err != nil:
+			return nil, err
+		case v.User != "":
+			v.Request = v.WithContext(api.WithOperator(v.Context(), v.User+" (console)"))
+			return h(v)
+		case v.polling():
+			v.w.WriteHeader(http.StatusUnauthorized)
+			return nil, nil
+		case v.Method == http.MethodPost:
+			return v.redirect(link("/login", "back", v.back()))
+		}
+		return v.redirect(link("/login", "back", v.URL.RequestURI()))
+	})
+}
+
+func operating(h handler) handler {
+	return func(v *visit) (*page, error) {
+		if v.Role != config.RoleOperator {
+			return nil, &refusal{http.StatusForbidden, "You are logged in as a viewer, and only an operator may do this."}
+		}
+		return h(v)
+	}
+}
+
+func (v *visit) redirect(to string) (*page, error) {
+	http.Redirect(v.w, v.Request, to, http.StatusSeeOther)
+	return nil, nil
+}
+
+// back returns the page that a form or link asks to return to, if that is one of the console's.
+func (v *visit) back() string {
+	u, err := url.Parse(v.Form.Get("back"))
+	// Browsers read a backslash as a slash, and two slashes as the start of another site.
+	if err != nil || !strings.HasPrefix(u.Path, "/") || strings.Contains(u.Path, "//") || strings.Contains(u.Path, `\`) {
+		return "/"
+	}
+	return u.RequestURI()
+}
+
+// link returns a path with parameters, given as names and values. Those that are empty are left out.
+func link(path string, pairs ...string) string {
+	path, rest, _ := strings.Cut(path, "?")
+	query, _ := url.ParseQuery(rest)
+	for ; len(pairs) > 1; pairs = pairs[2:] {
+		query.Set(pairs[0], pairs[1])
+	}
+	for name := range query {
+		if query.Get(name) == "" {
+			delete(query, name)
+		}
+	}
+	return strings.TrimSuffix(path+"?"+query.Encode(), "?")
+}

@@ -1,0 +1,145 @@
+package console_test
+
+import (
+	"database/sql"
+	"flag"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/chromedp/cdproto/emulation"
+	"github.com/chromedp/chromedp"
+
+	"github.com/waybill-flow/waybill/flow"
+)
+
+var pictures = flag.String("pictures", "", "a folder for screenshots of every page")
+
+// thirtyConnectors are six flows, with trouble in some.
+func thirtyConnectors() string {
+	text := `
+alerts: {webhook: {url: "PARTNER/sound"}, group_wait: 100ms}
+defaults: {retry: {interval: 10ms, max_attempts: 3}}
+flows:
+  invoices:
+    connectors:
+      outbox: {type: folder.receive, path: ., include: "*.invoice", next: acme}
+      acme: {type: http.send, url: PARTNER/invoices, next: archive, on_error: [tell-ops, quarantine]}
+      archive: {type: folder.send, path: archive}
+      tell-ops: {type: http.send, url: PARTNER/sound}
+      quarantine: {type: folder.send, path: failed}
+  prices:
+    connectors:
+      outbox: {type: folder.receive, path: ., include: "*.prices", next: rows}
+      rows: {type: split, format: lines, next: shop}
+      shop: {type: http.send, url: PARTNER/sound, on_error: invoices/tell-ops}
+`
+	for name, partner := range map[string]string{"orders": "bolt", "payments": "northbank", "shipments": "cargo"} {
+		path := map[bool]string{true: "/payments", false: "/sound"}[name == "payments"]
+		text += fmt.Sprintf(`  %[1]s:
+    connectors:
+      outbox: {type: folder.receive, path: ., include: "*.%[1]s", next: [pack, archive]}
+      pack: {type: zip, next: %[2]s}
+      %[2]s: {type: http.send, url: PARTNER%[3]s, retry: {interval: 15m}, fallback: standby, on_error: quarantine}
+      standby: {type: folder.send, path: %[1]s-standby}
+      archive: {type: folder.send, path: %[1]s-archive}
+      quarantine: {type: folder.send, path: %[1]s-failed}
+`, name, partner, path)
+	}
+	return text + `  returns:
+    connectors:
+      inbox: {type: folder.receive, path: ., include: "*.return", next: unpack}
+      unpack: {type: unzip, next: warehouse, on_error: quarantine}
+      warehouse: {type: folder.send, path: warehouse, enabled: false}
+      quarantine: {type: folder.send, path: returns-failed}
+`
+}
+
+// addYesterday makes up a day of traffic, with an outage in it.
+func addYesterday(s *site) {
+	s.stop()
+	db := must(sql.Open("sqlite", filepath.Join(s.Engine.Config().Site.Data, "waybill.db")))
+	tx, random := must(db.Begin()), rand.New(rand.NewPCG(1, 2))
+	held := 0
+	for i := 1; i < 47; i++ {
+		at := time.Now().Truncate(30 * time.Minute).Add(time.Duration(i-47) * 30 * time.Minute).UnixNano()
+		in := int(130-90*math.Cos(float64(i)/7)) + random.IntN(50)
+		out, throws := in+min(held, 150), 0
+		if i >= 27 && i < 30 {
+			out, throws = in/4, 6*(i-26)
+		}
+		backlog := max(in-out-throws, -held)
+		held += backlog
+		must(tx.Exec(`INSERT INTO traffic (connector, minute, last, passed, bytes, throws, backlog)
+			VALUES ('orders/outbox', $1, $1, $2, 0, 0, 0), ('orders/bolt', $1, $1, $3, 0, $4, $5)`, at, in, out, throws, backlog))
+	}
+	if err := tx.Commit(); err != nil || db.Close() != nil {
+		s.t.Fatal(err)
+	}
+	s.startAgain()
+}
+
+// TestEveryPageFits looks at each page empty and busy, wide and on a phone.
+func TestEveryPageFits(t *testing.T) {
+	s := newSite(t, thirtyConnectors())
+	b := newBrowser(t, s)
+	b.look("login", "/login")
+	b.logIn()
+	for _, name := range []string{"", "jobs", "alerts", "activity"} {
+		b.look("empty-"+name, "/"+name)
+	}
+
+	addYesterday(s)
+	invoice, operator := strings.Repeat("<line/>", 700), s.as("olga")
+	operator.post("/pause", "connector", "shipments/cargo")
+	long := s.submit("orders/outbox", strings.Repeat("a-very-long-name-", 12)+".xml", invoice)
+	big := s.submit("prices/outbox", "prices-week-01.txt", strings.Repeat("sku,1.50\n", 120)+"malformed\nmalformed\n")
+	s.await(big, flow.StatusFailed)
+	s.await(long, flow.StatusSucceeded)
+	var failed, retrying string
+	for i := range 7 {
+		s.await(s.submit("orders/outbox", fmt.Sprintf("po-%d.json", 88210+i), invoice[:900+i*333]), flow.StatusSucceeded)
+		failed = s.await(s.submit("invoices/outbox", fmt.Sprintf("inv-%d.xml", 1041+i), invoice[i*400:]), flow.StatusFailed)
+		if i > 4 {
+			s.submit("shipments/outbox", fmt.Sprintf("asn-%d.edi", 310+i), invoice)
+			retrying = s.await(s.submit("payments/outbox", fmt.Sprintf("pain-001-%d.xml", i), invoice), flow.StatusRetrying)
+		}
+	}
+	operator.post("/retry", "id", retrying)
+	s.eventually("the alerts", func() bool { return len(must(s.Alerts.Sent(t.Context(), 0, 10))) >= 2 })
+
+	for name, path := range map[string]string{
+		"home": "/", "flows": "/flows", "flow": "/flows/invoices", "connector": "/flows/payments/northbank", "jobs": "/jobs",
+		"job-failed": "/jobs/" + failed, "job-retrying": "/jobs/" + retrying, "job-big": "/jobs/" + big, "job-long": "/jobs/" + long,
+		"confirm": "/cancel?status=failed", "alerts": "/alerts", "log": "/log", "activity": "/activity", "missing": "/jobs/none",
+	} {
+		b.look(name, path)
+	}
+}
+
+func (b *browser) look(name, path string) {
+	b.open(path)
+	b.run("document.querySelector('main details')?.setAttribute('open', '')")
+	for _, screen := range []struct {
+		name, scheme  string
+		width, height int64
+	}{{"light", "light", 1280, 800}, {"dark", "dark", 1280, 800}, {"tablet", "light", 880, 800}, {"phone", "light", 360, 740}} {
+		b.do(chromedp.EmulateViewport(screen.width, screen.height))
+		if !b.holds("document.querySelector('h1') && document.documentElement.scrollWidth <= innerWidth") {
+			b.site.t.Errorf("%s has no heading, or is wider than %d pixels", path, screen.width)
+		}
+		if *pictures != "" {
+			scheme := []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: screen.scheme}}
+			must(chromedp.Call(b.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{Features: scheme}))
+			picture := must(chromedp.Run(b.ctx, chromedp.FullScreenshot(100)))
+			if err := os.WriteFile(filepath.Join(*pictures, name+"-"+screen.name+".png"), picture, 0o600); err != nil {
+				b.site.t.Fatal(err)
+			}
+		}
+	}
+}

@@ -1,0 +1,132 @@
+package console
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/waybill-flow/waybill/alerts"
+	"github.com/waybill-flow/waybill/cmd/internal/api"
+	"github.com/waybill-flow/waybill/flow"
+	"github.com/waybill-flow/waybill/flow/config"
+	"github.com/waybill-flow/waybill/flow/engine"
+	"github.com/waybill-flow/waybill/flow/store"
+)
+
+const (
+	// filesShown is the most jobs that an incident lists, and incidentsInFull the most incidents that list any.
+	filesShown      = 5
+	incidentsInFull = 20
+)
+
+type homeView struct {
+	api.Status
+	Verdict   look
+	Reasons   string
+	Incidents []incidentView
+	// Attention is the connectors that hold files back, or have failures that no incident tells of.
+	Attention       []connectorRow
+	Waiting, Failed int
+	Day             day
+	Latest          []flow.Job
+	Nodes           []engine.Node
+}
+
+type incidentView struct {
+	alerts.Incident
+	Jobs []flow.Job
+	// All lists its failed jobs, and is "" if it has none.
+	All, RetryAll string
+	More          bool
+}
+
+func (c *console) home(v *visit) (p *page, err error) {
+	ctx, h := v.Context(), homeView{}
+	if h.Status, err = api.GetStatus.Do(ctx, c.Service, api.None{}); err != nil {
+		return nil, err
+	}
+	if h.Incidents, err = c.incidents(ctx); err != nil {
+		return nil, err
+	}
+	if h.Nodes, err = c.Engine.Nodes(ctx); err != nil {
+		return nil, err
+	}
+	for _, row := range rowsOf(h.Status) {
+		h.Waiting, h.Failed = h.Waiting+row.Waiting(), h.Failed+row.Failed
+		told := slices.ContainsFunc(h.Incidents, func(i incidentView) bool { return i.Connector == row.Connector })
+		if row.Down || row.Paused || row.Parked || row.Retrying > 0 || !row.Enabled && row.Waiting() > 0 || row.Failed > 0 && !told {
+			h.Attention = append(h.Attention, row)
+		}
+	}
+	if h.Day, err = c.lastDay(ctx, h.Connectors); err != nil {
+		return nil, err
+	}
+	latest, err := api.ListJobs.Do(ctx, c.Service, api.JobsQuery{Paging: api.Paging{Limit: filesShown}})
+	h.Latest = latest.Jobs
+	h.judge()
+	return &page{template: "home", Title: "Home", Section: "home", Body: h}, err
+}
+
+func (c *console) incidents(ctx context.Context) (views []incidentView, err error) {
+	open, err := api.ListIncidents.Do(ctx, c.Service, api.IncidentsQuery{})
+	for n, incident := range open.Incidents {
+		view := incidentView{Incident: incident}
+		if incident.Kind == "" && incident.Failed > 0 {
+			filter := store.Filter{Status: string(flow.Failed), Connector: string(incident.Connector), Class: incident.Class}
+			selected := []string{"status", filter.Status, "flow", incident.Connector.Flow(), "connector", incident.Connector.Name(), "class", string(filter.Class)}
+			view.All, view.RetryAll, view.More = link("/jobs", selected...), link("/retry", selected...), true
+			if n < incidentsInFull {
+				found, err := api.ListJobs.Do(ctx, c.Service, api.JobsQuery{Filter: filter, Paging: api.Paging{Limit: filesShown}})
+				if err != nil {
+					return nil, err
+				}
+				view.Jobs, view.More = found.Jobs, found.More != ""
+			}
+		}
+		views = append(views, view)
+	}
+	return views, err
+}
+
+// judge answers "is anything wrong?".
+func (h *homeView) judge() {
+	states, retrying := map[string]int{}, 0
+	for _, row := range h.Attention {
+		states[row.State()]++
+		retrying += row.Retrying
+	}
+	var reasons []string
+	add := func(n int, noun, rest string) {
+		if n > 0 {
+			reasons = append(reasons, flow.Plural(n, noun)+rest)
+		}
+	}
+	add(len(h.Incidents), "open incident", "")
+	add(h.Failed, "failed step", "")
+	add(retrying, "step", " retrying")
+	for _, state := range []string{"down", "paused", "parked", "off"} {
+		add(states[state], "connector", " "+state)
+	}
+	var gone, differing int
+	for _, node := range h.Nodes {
+		if !node.Alive {
+			gone++
+		} else if node.Differs {
+			differing++
+		}
+	}
+	add(gone, "node", " down")
+	add(differing, "node", " with other flows")
+	if h.Outbox.LastError != "" {
+		add(h.Outbox.Pending, "alert", " not sent")
+	}
+	h.Reasons = strings.Join(reasons, " · ")
+	switch {
+	case h.Failed+states["down"] > 0 || slices.ContainsFunc(h.Incidents, func(i incidentView) bool { return i.Severity == config.SeverityFailed }):
+		h.Verdict = look{"Something needs your attention", "bad", "cross"}
+	case reasons != nil:
+		h.Verdict = look{"Nothing has failed, but keep an eye on this", "warn", "warning"}
+	default:
+		h.Verdict, h.Reasons = look{"All is well", "good", "check"}, "No open incidents, no failed steps, and no connector is down or paused."
+	}
+}

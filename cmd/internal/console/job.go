@@ -1,0 +1,207 @@
+package console
+
+import (
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/waybill-flow/waybill/cmd/internal/api"
+	"github.com/waybill-flow/waybill/flow"
+	"github.com/waybill-flow/waybill/flow/store"
+	"github.com/waybill-flow/waybill/notify"
+)
+
+// Only the latest of a long history are shown: more of them on a step's own page.
+const (
+	attemptsShown = 10
+	eventsShown   = 100
+	historyOfStep = 1000
+)
+
+// byUrgency is the order in which a big job shows its steps.
+var byUrgency = []flow.StepState{flow.Failed, flow.Retrying, flow.AwaitingAck, flow.Sending, flow.Queued, flow.Canceled, flow.Succeeded, flow.Superseded}
+
+type jobView struct {
+	flow.Job
+	Origin   flow.Address
+	Original bool
+	// Total counts all its steps, and Progress shares them out by state.
+	Total    int
+	Progress []share
+	// Tabs choose the state whose steps are shown, if they do not all fit on a page.
+	Tabs   []tab
+	Shown  string
+	Paged  bool
+	Single bool
+
+	Steps               []stepView
+	Issues              []issue
+	Events              []eventView
+	EarlierEvents       int
+	CanRetry, CanCancel bool
+}
+
+// A share is a part of the progress bar, in percent.
+type share struct {
+	State    flow.StepState
+	Count    int
+	X, Width float64
+}
+
+type stepView struct {
+	flow.Step
+	// Tried counts its attempts, and Earlier those that are left out.
+	Tried, Earlier                 int
+	CanRetry, CanCancel, CanReplay bool
+}
+
+// An issue is the steps that have one failure at one connector.
+type issue struct {
+	flow.Step
+	Count int
+}
+
+type eventView struct {
+	flow.Event
+	Connector, Name, Tone string
+}
+
+var eventTones = map[flow.EventType]string{
+	flow.EventSendSuccess: "good", flow.EventAckReceived: "good",
+	flow.EventSendFailure: "warn", flow.EventAckTimeout: "warn", flow.EventAckRefused: "warn", flow.EventInterrupted: "warn",
+	flow.EventFailed: "bad", flow.EventErrorPath: "bad",
+}
+
+// job shows a job, or for the ID of a step that step in its job.
+func (c *console) job(v *visit) (*page, error) {
+	view, err := c.readJob(v)
+	if errors.Is(err, flow.ErrNotFound) {
+		return nil, notFound("There is no job or step with this ID. Finished jobs are removed after %s.", flow.FormatDuration(c.Engine.Config().Retention))
+	} else if err != nil {
+		return nil, err
+	}
+	view.Origin = flow.At(view.Flow, view.Source)
+	view.shareOut()
+	c.describeSteps(view)
+	view.describeEvents()
+	return &page{template: "job", Title: notify.Name(view.Name), Section: "jobs", Body: view}, nil
+}
+
+func (c *console) readJob(v *visit) (*jobView, error) {
+	ctx, id, st := v.Context(), v.PathValue("id"), c.Engine.Store()
+	summary, err := st.Summary(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	original, err := st.Original(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	view := &jobView{Job: summary, Original: original.Payload != nil, Single: !strings.EqualFold(id, summary.ID)}
+	if view.Single {
+		one, err := api.GetStep.Do(ctx, c.Service, api.StepQuery{ID: id})
+		view.Job.Steps, view.Job.Events, view.NextAttempt = []flow.Step{one.Step}, one.Events, one.Step.Due
+		return view, err
+	}
+
+	query := api.JobQuery{ID: id, Status: v.Form.Get("status"), After: v.Form.Get("after"), Paging: api.Paging{Limit: pageLength}}
+	if total(summary.Counts) > pageLength || query.Status != "" {
+		for _, state := range byUrgency {
+			if query.Status == "" && summary.Counts[state] > 0 {
+				query.Status = string(state)
+			}
+			if current := query.Status == string(state); current || summary.Counts[state] > 0 {
+				view.Tabs = append(view.Tabs, tab{lookOf(string(state)).Label, link("/jobs/"+summary.ID, "status", string(state)), summary.Counts[state], current})
+			}
+		}
+	}
+	view.Shown, view.Paged = query.Status, query.After != ""
+	view.Job, err = api.GetJob.Do(ctx, c.Service, query)
+	return view, err
+}
+
+func total(counts flow.Counts) (sum int) {
+	for _, n := range counts {
+		sum += n
+	}
+	return sum
+}
+
+func (j *jobView) shareOut() {
+	// A lone failure among a million still shows.
+	j.Total = total(j.Counts)
+	weight := func(state flow.StepState) float64 { return max(float64(j.Counts[state]), float64(j.Total)/100) }
+	var x, sum float64
+	for state := range j.Counts {
+		sum += weight(state)
+	}
+	for _, state := range []flow.StepState{flow.Succeeded, flow.Superseded, flow.Canceled, flow.Failed, flow.Retrying, flow.AwaitingAck, flow.Sending, flow.Queued} {
+		if n := j.Counts[state]; n > 0 {
+			j.Progress = append(j.Progress, share{state, n, x, 100 * weight(state) / sum})
+			x += 100 * weight(state) / sum
+		}
+	}
+}
+
+func (c *console) describeSteps(j *jobView) {
+	limit, retriable := attemptsShown, retriable(j.Counts)
+	if j.Single {
+		limit = historyOfStep
+	}
+	for _, step := range j.Job.Steps {
+		s := stepView{Step: step, Tried: len(step.Attempts)}
+		s.CanRetry, s.CanCancel, s.CanReplay = c.Engine.Can(&step)
+		if step.State == flow.Queued || step.State == flow.Sending {
+			s.CanRetry = false // it would bring nothing forward
+		} else if step.State == flow.Failed && !s.CanRetry {
+			retriable--
+		}
+		s.CanReplay = s.CanReplay && !s.CanRetry
+		s.Attempts, s.Earlier = latest(step.Attempts, limit)
+		j.Steps = append(j.Steps, s)
+		j.noteIssue(step)
+	}
+	j.CanRetry, j.CanCancel = retriable > 0 && !j.Single, cancelable(j.Counts) > 0 && !j.Single
+}
+
+func (j *jobView) noteIssue(step flow.Step) {
+	if step.Failure == nil || step.State != flow.Failed && !step.State.Unfinished() {
+		return
+	}
+	at := slices.IndexFunc(j.Issues, func(i issue) bool {
+		return i.Address() == step.Address() && i.Failure.Class == step.Failure.Class && (i.State == flow.Failed) == (step.State == flow.Failed)
+	})
+	if at < 0 {
+		at, j.Issues = len(j.Issues), append(j.Issues, issue{Step: step})
+	}
+	j.Issues[at].Count++
+}
+
+func (j *jobView) describeEvents() {
+	limit, steps := eventsShown, map[string]flow.Step{"": {Connector: j.Source, Content: flow.Content{Name: j.Name}}}
+	if j.Single {
+		limit = historyOfStep
+	}
+	for _, step := range j.Job.Steps {
+		steps[step.ID] = step
+	}
+	var events []flow.Event
+	events, j.EarlierEvents = latest(j.Job.Events, limit)
+	for _, e := range events {
+		j.Events = append(j.Events, eventView{e, steps[e.Step].Connector, steps[e.Step].Name, eventTones[e.Type]})
+	}
+}
+
+func latest[T any](all []T, limit int) (kept []T, dropped int) {
+	dropped = max(len(all)-limit, 0)
+	return all[dropped:], dropped
+}
+
+func (c *console) download(v *visit) (*page, error) {
+	file, err := api.GetFile.Do(v.Context(), c.Service, api.FileQuery{ID: v.PathValue("id"), Kind: api.FileKind(v.PathValue("kind"))})
+	if err == nil {
+		c.Log.Info("a file was downloaded from the console", "user", v.User, "job", store.JobOf(v.PathValue("id")), "name", file.Name)
+		file.Serve(v.w)
+	}
+	return nil, err
+}

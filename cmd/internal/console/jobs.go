@@ -1,0 +1,119 @@
+package console
+
+import (
+	"cmp"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/waybill-flow/waybill/cmd/internal/api"
+	"github.com/waybill-flow/waybill/cmd/internal/when"
+	"github.com/waybill-flow/waybill/flow"
+	"github.com/waybill-flow/waybill/flow/store"
+)
+
+// filterNames are the parameters that select jobs and steps.
+var filterNames = []string{"status", "flow", "connector", "class", "name", "ref", "since", "until"}
+
+// selection returns those of the visit's filter parameters that are set.
+func (v *visit) selection() url.Values {
+	selected := url.Values{}
+	for _, name := range filterNames {
+		if value := strings.TrimSpace(v.Form.Get(name)); value != "" {
+			selected.Set(name, value)
+		}
+	}
+	return selected
+}
+
+func (c *console) filter(selected url.Values) (f store.Filter, err error) {
+	f = store.Filter{
+		Status: selected.Get("status"), Flow: selected.Get("flow"), Connector: selected.Get("connector"),
+		Class: flow.Class(selected.Get("class")), Name: selected.Get("name"), Ref: selected.Get("ref"),
+	}
+	// A search box finds parts of names.
+	if f.Name != "" && !strings.ContainsAny(f.Name, "*?") {
+		f.Name = "*" + strings.ReplaceAll(f.Name, "[", "[[]") + "*"
+	}
+	now := time.Now().In(c.zone())
+	if f.Since, err = when.Parse(selected.Get("since"), now, false); err != nil {
+		return f, badRequest("Since: %v", err)
+	}
+	if f.Until, err = when.Parse(selected.Get("until"), now, true); err != nil {
+		return f, badRequest("Until: %v", err)
+	}
+	if err := f.Check(); err != nil {
+		return f, badRequest("%v", err)
+	}
+	return f, nil
+}
+
+// A choice is a filter that is picked from a list.
+type choice struct {
+	Name, Label, Chosen string
+	Options             []string
+}
+
+type jobsView struct {
+	api.JobPage
+	Selected url.Values
+	Tabs     []tab
+	Choices  []choice
+	Problem  string
+	// Query is the filter as in an address, and Paged says that this is not its first page.
+	Query string
+	Paged bool
+	// CanRetry and CanCancel say that a job of this page has such a step.
+	CanRetry, CanCancel bool
+}
+
+func (c *console) jobs(v *visit) (*page, error) {
+	selected := v.selection()
+	view := jobsView{Selected: selected, Query: selected.Encode(), Paged: v.Form.Get("before") != ""}
+	p := &page{template: "jobs", Title: "Jobs", Section: "jobs", Body: &view}
+	for _, status := range []string{"", "failed", "retrying", "awaiting_ack", "running", "succeeded", "canceled"} {
+		view.Tabs = append(view.Tabs, tab{
+			Label: cmp.Or(lookOf(status).Label, "All"), Link: link("/jobs?"+view.Query, "status", status), Current: status == selected.Get("status"),
+		})
+	}
+	view.Choices = c.choices(selected)
+
+	filter, err := c.filter(selected)
+	if err != nil {
+		// The form stays, so that the filter can be mended.
+		view.Problem, p.status = err.Error(), c.problem(v, err).status
+		return p, nil
+	}
+	view.JobPage, err = api.ListJobs.Do(v.Context(), c.Service, api.JobsQuery{Filter: filter, Paging: api.Paging{Limit: pageLength}, Before: v.Form.Get("before")})
+	for _, job := range view.Jobs {
+		view.CanRetry = view.CanRetry || retriable(job.Counts) > 0
+		view.CanCancel = view.CanCancel || cancelable(job.Counts) > 0
+	}
+	return p, err
+}
+
+func (c *console) choices(selected url.Values) []choice {
+	flows, connectors := choice{Name: "flow", Label: "Flow"}, choice{Name: "connector", Label: "Connector"}
+	classes := choice{Name: "class", Label: "Failure"}
+	for _, node := range c.Engine.Config().Nodes {
+		flows.Options, connectors.Options = append(flows.Options, node.Address.Flow()), append(connectors.Options, node.Address.Name())
+	}
+	for _, class := range flow.Classes() {
+		classes.Options = append(classes.Options, string(class))
+	}
+	all := []choice{flows, connectors, classes}
+	for i := range all {
+		// What an address names stays chosen, though the flow file may no longer have it.
+		if all[i].Chosen = selected.Get(all[i].Name); all[i].Chosen != "" {
+			all[i].Options = append(all[i].Options, all[i].Chosen)
+		}
+		all[i].Options = slices.Compact(slices.Sorted(slices.Values(all[i].Options)))
+	}
+	return all
+}
+
+// retriable counts the steps that a retry would bring forward.
+func retriable(c flow.Counts) int { return c[flow.Failed] + c[flow.Retrying] + c[flow.AwaitingAck] }
+
+func cancelable(c flow.Counts) int { return c[flow.Failed] + c.Unfinished() }

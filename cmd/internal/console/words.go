@@ -1,0 +1,106 @@
+package console
+
+import (
+	"cmp"
+	"fmt"
+	"html/template"
+	"net/url"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/waybill-flow/waybill/flow"
+	"github.com/waybill-flow/waybill/notify"
+)
+
+// words are the functions that templates call.
+func (c *console) words() template.FuncMap {
+	return template.FuncMap{
+		"asset":     func(name string) string { return assetPaths[name] },
+		"link":      link,
+		"connector": connectorPath,
+		"look":      func(state any) look { return lookOf(fmt.Sprint(state)) },
+		// Outside text goes through these, which spell out the marks that would reorder or hide it.
+		"name":     notify.Name,
+		"line":     notify.Line,
+		"prose":    notify.Prose,
+		"sentence": sentence,
+		"lower":    strings.ToLower,
+		"number":   number,
+		"plural":   flow.Plural,
+		"size":     func(bytes int64) string { return flow.Size(bytes).String() },
+		"took":     func(from, to time.Time) string { return flow.FormatDuration(to.Sub(from)) },
+		"seconds":  func(s float64) string { return flow.FormatDuration(time.Duration(s * float64(time.Second))) },
+		"clock":    c.clock,
+		"stamp":    func(t time.Time) string { return t.In(c.zone()).Format("2006-01-02T15:04:05.000Z07:00") },
+		"zone":     func() string { return time.Now().In(c.zone()).Format("MST") },
+	}
+}
+
+func (c *console) zone() *time.Location { return c.Engine.Config().Site.Timezone }
+
+// clock leaves out what is the same as today.
+func (c *console) clock(t time.Time) string {
+	t, now := t.In(c.zone()), time.Now().In(c.zone())
+	switch {
+	case t.Year() != now.Year():
+		return t.Format("2 Jan 2006 15:04")
+	case t.YearDay() != now.YearDay():
+		return t.Format("2 Jan 15:04:05")
+	}
+	return t.Format(time.TimeOnly)
+}
+
+func number(n int) string { return humanize.Comma(int64(n)) }
+
+func sentence(text string) string {
+	first, width := utf8.DecodeRuneInString(text)
+	if width == 0 {
+		return ""
+	}
+	return string(unicode.ToUpper(first)) + text[width:]
+}
+
+func connectorPath(a flow.Address) string {
+	return "/flows/" + url.PathEscape(a.Flow()) + "/" + url.PathEscape(a.Name())
+}
+
+// A look is how a state shows: in words, in colour, and by an icon for those who cannot tell the colours.
+type look struct{ Label, Tone, Icon string }
+
+var looks = map[string]look{
+	"succeeded":    {Tone: "good", Icon: "check"},
+	"sent":         {Tone: "good", Icon: "check"},
+	"resolved":     {Tone: "good", Icon: "check"},
+	"active":       {Tone: "good", Icon: "check"},
+	"failed":       {Tone: "bad", Icon: "cross"},
+	"down":         {Tone: "bad", Icon: "cross"},
+	"error":        {Tone: "bad", Icon: "cross"},
+	"retrying":     {Tone: "warn", Icon: "retry"},
+	"warning":      {Tone: "warn", Icon: "warning"},
+	"warn":         {Tone: "warn", Icon: "warning"},
+	"unknown":      {Tone: "warn", Icon: "warning"},
+	"parked":       {Tone: "warn", Icon: "warning"},
+	"paused":       {Tone: "warn", Icon: "pause"},
+	"waiting":      {Tone: "warn", Icon: "clock"},
+	"awaiting_ack": {Tone: "busy", Icon: "clock"},
+	"queued":       {Tone: "busy", Icon: "clock"},
+	"running":      {Tone: "busy", Icon: "arrow"},
+	"sending":      {Tone: "busy", Icon: "arrow"},
+	"info":         {Icon: "info"},
+}
+
+func lookOf(state string) look {
+	l := looks[state]
+	return look{sentence(strings.ReplaceAll(state, "_", " ")), cmp.Or(l.Tone, "calm"), cmp.Or(l.Icon, "dash")}
+}
+
+// A tab is one of a row of links that filter a page.
+type tab struct {
+	Label, Link string
+	Count       int
+	Current     bool
+}
