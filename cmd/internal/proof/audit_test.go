@@ -1,0 +1,131 @@
+//go:build linux
+
+package proof
+
+import (
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/waybill-flow/waybill/flow"
+	"github.com/waybill-flow/waybill/flow/store"
+)
+
+// settle ends the load, and waits until the work is done or has stood still for too long.
+func (w *world) settle(n *node, limit time.Duration) {
+	w.endLoad()
+	w.senders.Wait()
+	for left := -1; left != w.outstanding(); {
+		left = w.outstanding()
+		w.retryPoisoned(n)
+		if within(limit, func() bool { return w.outstanding() == 0 && n.idle() }) && !w.retryPoisoned(n) {
+			return
+		}
+	}
+}
+
+// retryPoisoned does as the alert tells the operator, for each step that threw because ten attempts
+// in a row ended in a crash.
+func (w *world) retryPoisoned(n *node) (found bool) {
+	for _, c := range n.status().Connectors {
+		if c.Failed == 0 || c.Connector == "f/hopeless" {
+			continue
+		}
+		for _, step := range n.steps(store.Filter{Status: string(flow.Failed), Connector: string(c.Connector)}) {
+			if strings.Contains(step.Failure.Cause, "in a row") {
+				w.t.Logf("retrying %s at %s: %s", step.Name, c.Connector, step.Failure.Cause)
+				n.mustRun("retry", step.ID)
+				found = true
+			}
+		}
+	}
+	return found
+}
+
+// auditSteps demands that every step has ended, and that just the doomed ones have thrown, each with an alert.
+func (w *world) auditSteps(n *node) {
+	for _, c := range n.status().Connectors {
+		if unfinished := c.Queued + c.Sending + c.Retrying + c.AwaitingAck; unfinished > 0 {
+			w.fault("stuck: %d steps at %s: %+v", unfinished, c.Connector, c)
+		}
+		doomed := 0
+		if count := w.doomed[string(c.Connector)]; count != nil {
+			doomed = int(count.Load())
+		}
+		if c.Failed != doomed {
+			w.fault("thrown: %d steps at %s, not %d", c.Failed, c.Connector, doomed)
+		}
+		if !within(patience, func() bool { return w.filesAlerted(c.Connector) >= c.Failed }) {
+			w.fault("silent: %d steps threw at %s, and the alerts tell of %d", c.Failed, c.Connector, w.filesAlerted(c.Connector))
+		}
+	}
+}
+
+// auditJobs demands one job for each file that was handed over.
+func (w *world) auditJobs(n *node) {
+	for _, c := range n.status().Connectors {
+		if offered := w.offered[string(c.Connector)]; offered != nil {
+			if jobs := w.jobsWithFiles(n, c.Connector, c.Received); jobs != int(offered.Load()) {
+				w.fault("miscounted: %d files at %s made %d jobs", offered.Load(), c.Connector, jobs)
+			}
+		}
+	}
+}
+
+// jobsWithFiles leaves out the jobs that stand for a source's outages.
+func (w *world) jobsWithFiles(n *node, source flow.Address, jobs int) int {
+	return jobs - len(n.jobs(store.Filter{Name: "listing of *" + source.Name()}))
+}
+
+func (w *world) auditFolders() {
+	for _, dir := range w.folders() {
+		if !within(10*time.Second, func() bool { return len(names(dir)) == 0 }) {
+			w.fault("left over: %s has %v", dir, names(dir))
+		}
+	}
+}
+
+var failedSubject = regexp.MustCompile(`^\[FAILED\] (\S+): ([\d,]+) (more )?\w+ not `)
+
+// failureMails returns the subjects of the alerts about a connector's throws, in the parts of
+// failedSubject. A mail that came twice under one Message-ID is one.
+func (w *world) failureMails(connector flow.Address) (subjects [][]string) {
+	var seen []string
+	for _, m := range w.mail.Mails() {
+		id := m.Header.Get("Message-ID")
+		if parts := failedSubject.FindStringSubmatch(m.Subject); parts != nil && parts[1] == string(connector) && !slices.Contains(seen, id) {
+			seen, subjects = append(seen, id), append(subjects, parts)
+		}
+	}
+	return subjects
+}
+
+func (w *world) filesAlerted(connector flow.Address) (files int) {
+	for _, parts := range w.failureMails(connector) {
+		count, _ := strconv.Atoi(strings.ReplaceAll(parts[2], ",", ""))
+		files += count
+	}
+	return files
+}
+
+// verdict logs what the partners saw, and returns what is wrong.
+func (w *world) verdict() []string {
+	faults, summary := w.close()
+	var files, throws int64
+	for _, offered := range w.offered {
+		files += offered.Load()
+	}
+	for _, doomed := range w.doomed {
+		throws += doomed.Load()
+	}
+	w.t.Logf("seed %d: %d files, %s, %d throws, %d alerts, %d faults", *seed, files, summary, throws, len(w.mail.Mails()), len(faults))
+	return faults
+}
+
+func (w *world) report(faults []string) {
+	for _, fault := range faults[:min(len(faults), 30)] {
+		w.t.Error(fault)
+	}
+}

@@ -1,0 +1,68 @@
+//go:build linux
+
+package proof
+
+import (
+	"math/rand/v2"
+	"testing"
+	"time"
+)
+
+func TestCrashes(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, 1)
+	w.report(w.crash(*binary, *kills, patience/2))
+}
+
+// crash kills an engine under load again and again, lets it finish, and returns what is wrong.
+func (w *world) crash(binary string, kills int, limit time.Duration) []string {
+	n, r := w.nodes[0], random("kills")
+	n.command = []string{binary}
+	w.configure(0, "")
+	w.send(50 * time.Millisecond)
+	w.cutLinks(250 * time.Millisecond)
+	for i := 1; i <= kills; i++ {
+		w.live(n, r)
+		if n.exited() {
+			w.t.Fatal("the engine ended by itself")
+		}
+		if n.kill(); i%100 == 0 {
+			w.t.Logf("%s: %d kills, %d deliveries outstanding", time.Now().Format(time.TimeOnly), i, w.outstanding())
+		}
+	}
+	time.Sleep(2100 * time.Millisecond) // a start spares the payloads of the two seconds before it
+	n.start()
+	w.settle(n, limit)
+	w.auditSteps(n)
+	w.auditJobs(n)
+	w.auditFolders()
+	if kept := len(names(n.path("data", "payloads"))); kept != int(w.large.Load()) {
+		w.fault("left over: %d payload files for %d large files", kept, w.large.Load())
+	}
+	return w.verdict()
+}
+
+// live starts the engine, and returns at the moment to kill it: while it starts, at any time, or
+// just as a partner has seen it act, when it has had the least time to store that.
+func (w *world) live(n *node, r *rand.Rand) {
+	way, life := r.IntN(10), time.Duration(r.Int64N(int64(500*time.Millisecond)))
+	witnesses := []string{"from-http", "from-as2", "to-folder", "to-sftp", "to-http", "to-acking", "to-as2", "to-as2-async", "items", "mdn"}
+	witness := witnesses[r.IntN(len(witnesses))]
+	if way == 0 {
+		n.launch()
+		time.Sleep(life / 5)
+		return
+	}
+	n.start()
+	time.Sleep(life)
+	for late := time.After(time.Second); way > 3; {
+		select {
+		case <-late:
+			return
+		case partner := <-w.moments:
+			if partner == witness {
+				return
+			}
+		}
+	}
+}

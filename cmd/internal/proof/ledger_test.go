@@ -1,0 +1,110 @@
+//go:build linux
+
+package proof
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"sync"
+)
+
+// inlineLimit is the size above which the store keeps a payload as a file.
+const inlineLimit = 64 << 10
+
+// content returns size bytes that belong to one name alone.
+func content(name string, size int) []byte {
+	data := make([]byte, size)
+	_, _ = rand.NewChaCha8(sha256.Sum256(fmt.Append(nil, *seed, name))).Read(data)
+	return data
+}
+
+// A ledger is what the partners know, with no help from Waybill: what they handed over, and what they got.
+type ledger struct {
+	// moments tells a listener, if there is one, which partner has just got or handed over a file.
+	moments chan string
+
+	mu      sync.Mutex
+	debts   map[debtKey]*debt
+	open    int
+	repeats int
+	faults  []string
+}
+
+type debtKey struct {
+	partner string
+	sum     [32]byte
+}
+
+type debt struct {
+	name string
+	paid bool
+	id   string
+}
+
+func newLedger() *ledger { return &ledger{moments: make(chan string), debts: map[debtKey]*debt{}} }
+
+// owe is called before a file is handed to Waybill. Its sender then tries until it is acknowledged.
+func (l *ledger) owe(name string, data []byte, partners ...string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, partner := range partners {
+		l.debts[debtKey{partner, sha256.Sum256(data)}] = &debt{name: name}
+		l.open++
+	}
+}
+
+// got records a delivery. Where the protocol has no ID, id is "" and every repeat is a second copy.
+// A name of "" is not checked.
+func (l *ledger) got(partner, name, id string, data []byte) {
+	defer l.moment(partner)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	switch d := l.debts[debtKey{partner, sha256.Sum256(data)}]; {
+	case d == nil:
+		l.faults = append(l.faults, fmt.Sprintf("damaged: %s got %d bytes as %q that nobody sent it", partner, len(data), name))
+	case d.paid && (id == "" || id != d.id):
+		l.faults = append(l.faults, fmt.Sprintf("doubled: %s got %s again, as %q with ID %q after %q", partner, d.name, name, id, d.id))
+	case d.paid:
+		l.repeats++
+	default:
+		if name != "" && name != d.name {
+			l.faults = append(l.faults, fmt.Sprintf("misnamed: %s got %s as %q", partner, d.name, name))
+		}
+		d.paid, d.id = true, id
+		l.open--
+	}
+}
+
+func (l *ledger) moment(partner string) {
+	select {
+	case l.moments <- partner:
+	default:
+	}
+}
+
+func (l *ledger) fault(format string, args ...any) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.faults = append(l.faults, fmt.Sprintf(format, args...))
+}
+
+func (l *ledger) outstanding() int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.open
+}
+
+// close returns every fault, and a summary.
+func (l *ledger) close() (faults []string, summary string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	faults = slices.Clone(l.faults)
+	for key, d := range l.debts {
+		if !d.paid {
+			faults = append(faults, fmt.Sprintf("lost: %s never got %s", key.partner, d.name))
+		}
+	}
+	return faults, fmt.Sprintf("%d deliveries, %d repeats under the same ID", len(l.debts)-l.open, l.repeats)
+}
