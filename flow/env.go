@@ -14,6 +14,8 @@ import (
 type Env struct {
 	Address Address
 	Site    Site
+	// InOrder says that a connector further on needs files that wait together to arrive in their order.
+	InOrder bool
 	// Log is the application log. Names and other outside text go in values, not in the message.
 	Log hclog.Logger
 	// Now is the engine's wall clock. Time-outs and settling use the time package.

@@ -74,6 +74,8 @@ type Traits struct {
 	Schedule Schedule
 	// Burst limits single sends of a Digester.
 	Burst Burst
+	// NeedsOrder says that the result depends on which of two files arrived first.
+	NeedsOrder bool
 	// Tells lists the people whom this connector's messages reach.
 	Tells []string
 	// Claims are things that only one connector may have.

@@ -101,7 +101,9 @@ type sendSettings struct {
 func (s *sendSettings) Check(flow.Site) []flow.Problem { return s.Problems() }
 
 // Traits asks for many workers, since concurrent sends share their syncs.
-func (s *sendSettings) Traits() flow.Traits { return s.Placing.Traits(128) }
+func (s *sendSettings) Traits() flow.Traits {
+	return s.Placing.Traits(files.Collisions{IfExists: s.IfExists}, 128)
+}
 
 type sender struct {
 	*files.Placer

@@ -132,7 +132,7 @@ type sendSettings struct {
 func (s *sendSettings) Check(flow.Site) []flow.Problem { return append(s.problems(), s.Problems()...) }
 
 func (s *sendSettings) Traits() flow.Traits {
-	return s.Placing.Traits(max(s.Connections, defaultConnections))
+	return s.Placing.Traits(s.Collisions, max(s.Connections, defaultConnections))
 }
 
 type sender struct {

@@ -51,7 +51,7 @@ func (s *sendSettings) Check(flow.Site) []flow.Problem {
 
 // Traits does not call repeats safe: one cannot find an object that the partner has already collected.
 func (s *sendSettings) Traits() flow.Traits {
-	return flow.Traits{Workers: 8, Repeat: flow.RepeatMarked}
+	return flow.Traits{Workers: 8, Repeat: flow.RepeatMarked, NeedsOrder: s.IfExists == overwrite && !s.Name.IsZero()}
 }
 
 // isPlainPath says that a name stays inside its folder, also for a reader that saves it on Windows.

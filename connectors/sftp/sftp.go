@@ -70,7 +70,7 @@ type sendSettings struct {
 func (s *sendSettings) Check(flow.Site) []flow.Problem { return append(s.problems(), s.Problems()...) }
 
 // Traits asks for twice as many workers as open files, since a send spends half its round trips without one.
-func (s *sendSettings) Traits() flow.Traits { return s.Placing.Traits(2 * s.OpenFiles) }
+func (s *sendSettings) Traits() flow.Traits { return s.Placing.Traits(s.Collisions, 2*s.OpenFiles) }
 
 type sender struct {
 	*files.Placer

@@ -33,7 +33,9 @@ type settings struct {
 	MaxInflated flow.Size `yaml:"max_inflated" default:"2GiB" min:"1MiB" doc:"xlsx: the largest size of a workbook once unzipped."`
 }
 
-func (*settings) Traits() flow.Traits { return flow.Traits{Workers: 2, Repeat: flow.RepeatSafe} }
+func (s *settings) Traits() flow.Traits {
+	return flow.Traits{Workers: 2, Repeat: flow.RepeatSafe, NeedsOrder: len(s.Key) > 0}
+}
 
 func (s *settings) Check(flow.Site) []flow.Problem {
 	var problems []flow.Problem

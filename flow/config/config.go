@@ -57,10 +57,12 @@ type Node struct {
 	IdleTimeout time.Duration
 	Workers     int
 	Ordered     bool
-	Rate        Limit
-	Quota       Limit
-	Enabled     bool
-	Expect      *Expect
+	// InOrder is as in flow.Env.
+	InOrder bool
+	Rate    Limit
+	Quota   Limit
+	Enabled bool
+	Expect  *Expect
 	// Lacks are the variables and files without which LoadForDrills could not check Settings.
 	Lacks []string
 }

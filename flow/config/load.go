@@ -106,9 +106,10 @@ func (l *loader) load(root *strict.Node) *Config {
 	// Connectors are built from the Site too, but not from the listeners' certificates or logins.
 	shared := digest(l.Site.Data, l.Site.PublicURL, l.Site.ConsoleURL, l.Site.Timezone.String(), l.Decode(root.Only("smtp"), "", new(siteKeys)).Digest)
 	digests := []string{siteDigest, l.Decode(root.Only("retention", "log", "alerts"), "", new(topKeys)).Digest}
+	l.markInOrder()
 	for _, c := range l.connectors {
 		cfg.FlowDigest = digest(cfg.FlowDigest, string(c.Address), c.Digest)
-		c.Digest = digest(shared, string(c.Address), c.Digest, fmt.Sprint(c.Rule.OnError, c.Rule.Fallback))
+		c.Digest = digest(shared, string(c.Address), c.Digest, fmt.Sprint(c.Rule.OnError, c.Rule.Fallback, c.InOrder))
 		cfg.Nodes, digests = append(cfg.Nodes, c.Node), append(digests, c.Digest)
 	}
 	slices.Sort(digests)

@@ -95,7 +95,10 @@ func (p *pass) clean(ctx context.Context, e Entry) error {
 		return p.refused(err, p.After, e.Name)
 	case errors.Is(err, fs.ErrNotExist):
 	case p.After == afterMove:
-		err = p.move(ctx, file, path.Join(p.moveTo, e.Name))
+		var to string
+		if to, err = p.move(ctx, file, path.Join(p.moveTo, e.Name)); err == nil {
+			p.checkMoved(ctx, e, to)
+		}
 	default:
 		if careful, ok := p.fs.(VersionRemover); ok {
 			err = careful.RemoveVersion(ctx, file, e.Version)
@@ -121,21 +124,44 @@ func (p *pass) clean(ctx context.Context, e Entry) error {
 	return p.forgetCleaned(ctx, p.in)
 }
 
-func (p *pass) move(ctx context.Context, file, wanted string) error {
+// checkMoved puts back a file that replaced the stored one between the last look and the move.
+func (p *pass) checkMoved(ctx context.Context, e Entry, to string) {
+	moved, err := p.fs.Stat(ctx, to)
+	if err != nil || moved.Version == e.Version {
+		return
+	}
+	// A move to another disk or key changes the version too, so the bytes decide.
+	sum, err := digest(ctx, p.fs, to, moved)
+	stored, lookupErr := p.in.Lookup(ctx, keyOf(e))
+	if err = errors.Join(err, lookupErr); err == nil {
+		if len(stored) == 1 && stored[0].SHA256 == sum {
+			return
+		}
+		p.lookAgain()
+		err = p.fs.Rename(ctx, to, p.path(e.Name))
+	}
+	if err != nil {
+		p.env.Trouble.Report("moved", e.Name, flow.Fail(flow.Temporary, "%s may be a newer file than the one that was taken: %w", p.fs.URL(to), err).
+			WithHint("Compare it with `waybill export`, and put it back in the folder if it differs."))
+	}
+}
+
+// move returns where the file went.
+func (p *pass) move(ctx context.Context, file, wanted string) (string, error) {
 	for number := 0; ; {
 		to, n, err := p.names.holdNumbered(ctx, wanted, number+1)
 		if err != nil {
-			return err
+			return "", err
 		}
 		err = inFolder(ctx, p.fs, to, func() error { return p.fs.Rename(ctx, file, to) })
 		p.names.release(to)
 		if errors.Is(err, fs.ErrNotExist) {
 			if _, missing := p.fs.Stat(ctx, file); missing == nil {
-				return flow.Fail(flow.Denied, "cannot move %s to %s, which is not a folder", p.fs.URL(file), p.fs.URL(path.Dir(to)))
+				return "", flow.Fail(flow.Denied, "cannot move %s to %s, which is not a folder", p.fs.URL(file), p.fs.URL(path.Dir(to)))
 			}
 		}
 		if !errors.Is(err, fs.ErrExist) {
-			return err
+			return to, err
 		}
 		number = n
 	}

@@ -292,3 +292,26 @@ func TestAScheduledSourceLooksOnlyAtItsTimes(t *testing.T) {
 		t.Errorf("sent at %v after nine", got)
 	}
 }
+
+func TestFilesArriveOldestFirstWhereTheOrderMatters(t *testing.T) {
+	in, out := filestest.Dir(t.TempDir()), filestest.Dir(t.TempDir())
+	var want []string
+	for i := range 50 {
+		name := fmt.Sprint(i * 37 % 50)
+		in.Put(t, name, name)
+		must(t, os.Chtimes(in.Path(name), time.Time{}, time.Now().Add(time.Duration(i-100)*time.Hour)))
+		want = append(want, name)
+	}
+	source := fmt.Sprintf("in: {type: folder.receive, path: %q, settle: 0s, after: keep, next: out}", in)
+
+	r := enginetest.Start(t, flowFile(source, "out: {type: test.send, ordered: true}"), folder.Receive)
+	var got []string
+	for _, s := range r.Partner("f/out").Sends() {
+		got = append(got, s.Name)
+	}
+	if !slices.Equal(got, want) {
+		t.Errorf("an ordered target got %v, want %v", got, want)
+	}
+	enginetest.Start(t, flowFile(source, fmt.Sprintf("out: {type: folder.send, path: %q, name: latest, if_exists: overwrite}", out)), folder.Receive, folder.Send)
+	out.Want(t, contents{"latest": want[49]})
+}

@@ -19,6 +19,7 @@ const (
 	afterKeep  = "keep"
 	anyOrder   = "any"
 	byName     = "name"
+	byAge      = "oldest"
 	keepBoth   = "keep_both"
 	overwrite  = "overwrite"
 	noTempName = "none"
@@ -30,7 +31,7 @@ type Taking[P ~string] struct {
 	Include     []string   `yaml:"include" doc:"Patterns of the files to take, such as *.xml or 2027/**/*.csv. One without a slash matches the name in any folder. Defaults to every file."`
 	Exclude     []string   `yaml:"exclude" doc:"Patterns of files and folders to leave alone. Dot-files, *.tmp, *.part, *.filepart and ~$* are left too, unless include asks for them by that beginning or ending."`
 	Recursive   bool       `yaml:"recursive" doc:"Takes files from sub-folders too. Their names keep the sub-folder."`
-	Order       string     `yaml:"order" default:"any" enum:"any,name,oldest" doc:"With name or oldest, waiting files become jobs one at a time in that order, as an ordered target may need. With any, many are taken at once, which is faster."`
+	Order       string     `yaml:"order" enum:"any,name,oldest" doc:"With name or oldest, waiting files become jobs one at a time in that order. With any, many are taken at once, which is faster. Defaults to oldest where the order matters further on, else to any."`
 	Schedule    *flow.Cron `yaml:"schedule" doc:"A cron expression for when to look, in place of poll."`
 	Marker      string     `yaml:"marker" doc:"A file that must be there before one is taken: an ending such as .done, a pattern such as {{.Stem}}.ok, or one name such as READY for its whole folder."`
 	MoveTo      P          `yaml:"move_to" doc:"Where after: move puts files. Nothing there is overwritten."`
@@ -153,9 +154,11 @@ func (p Placing[P]) Problems() []flow.Problem {
 }
 
 // Traits returns what the engine must know of the target.
-func (p Placing[P]) Traits(workers int) flow.Traits {
+func (p Placing[P]) Traits(c Collisions, workers int) flow.Traits {
+	// With a name of its own, the target may put many files in one place.
+	traits := flow.Traits{Workers: workers, Repeat: flow.RepeatSafe, NeedsOrder: c.IfExists == overwrite && !p.Name.IsZero()}
 	if p.TempName.String() == noTempName {
-		return flow.Traits{Workers: workers, Repeat: flow.RepeatDoubles}
+		traits.Repeat = flow.RepeatDoubles
 	}
-	return flow.Traits{Workers: workers, Repeat: flow.RepeatSafe}
+	return traits
 }

@@ -64,10 +64,13 @@ type sighting struct {
 
 // NewTaker returns the polling routine for one connector.
 func NewTaker[P ~string](fsys Source, s Taking[P], h Habits, env flow.Env) *Taker {
+	if s.Order == "" && env.InOrder {
+		s.Order = byAge
+	}
 	return &Taker{
 		fs: fsys, names: newNames(fsys, env.Commons), env: env, Habits: h,
 		root: slashed(s.Path), moveTo: slashed(s.MoveTo), errorFolder: slashed(s.ErrorFolder),
-		recursive: s.Recursive, order: s.Order, filter: filter{s.Include, s.Exclude}, marker: newMarker(s.Marker),
+		recursive: s.Recursive, order: cmp.Or(s.Order, anyOrder), filter: filter{s.Include, s.Exclude}, marker: newMarker(s.Marker),
 		waiting: map[string]*sighting{},
 	}
 }
