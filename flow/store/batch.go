@@ -58,11 +58,7 @@ type batch struct {
 	err   error
 	now   time.Time
 
-	// jobs and steps outlive the transaction while an attempt runs, so ending it needs no read.
-	jobs    map[int64]*jobRow
-	steps   map[int64]*stepRow
-	lastJob int64
-
+	cache
 	transaction
 }
 
@@ -84,7 +80,9 @@ type pendingRow struct {
 }
 
 func newBatch(s *Store) *batch {
-	return &batch{store: s, jobs: map[int64]*jobRow{}, steps: map[int64]*stepRow{}}
+	b := &batch{store: s}
+	b.forget()
+	return b
 }
 
 func (b *batch) run() {
@@ -171,13 +169,6 @@ func (b *batch) disconnect() {
 	b.conn = nil
 }
 
-// forget drops what is remembered of the rows.
-func (b *batch) forget() {
-	clear(b.jobs)
-	clear(b.steps)
-	b.lastJob = 0
-}
-
 func (b *batch) fail(err error) {
 	if b.err == nil {
 		b.err = err
@@ -235,17 +226,4 @@ func (b *batch) flush() {
 	b.dirtySteps, b.dirtyJobs = b.dirtySteps[:0], b.dirtyJobs[:0]
 	b.store.db.put(b, b.pending)
 	b.pending = b.pending[:0]
-}
-
-func (b *batch) evict() {
-	for _, s := range b.touchedSteps {
-		if s.touched = false; s.State != flow.Sending {
-			delete(b.steps, s.key)
-		}
-	}
-	for _, j := range b.touchedJobs {
-		if j.touched = false; j.Counts[flow.Sending] == 0 {
-			delete(b.jobs, j.key)
-		}
-	}
 }

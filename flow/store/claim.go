@@ -283,7 +283,7 @@ func (b *batch) start(l *lane, s *stepRow) bool {
 	l.Claims = append(l.Claims, &Claim{
 		Step: s.ID, Job: s.Job, Attempt: s.Running.ID, Connector: s.address, Via: s.Via, Content: s.Content,
 		Received: s.Received, Checkpoint: s.Checkpoint, Repeated: s.Tries > 0, Key: s.job.Key, Alone: alone,
-		Loaded: b.payloads[s.Payload],
+		Loaded: s.payload,
 	})
 	return true
 }

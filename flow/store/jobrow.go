@@ -35,7 +35,9 @@ type jobRow struct {
 	// Purging says that retention has begun to remove the job.
 	Purging bool `cbor:"17,keyasint,omitempty"`
 
-	key            int64
+	key int64
+	// held counts its steps in the cache.
+	held           int
 	wasFailed      bool
 	touched, dirty bool
 }

@@ -88,6 +88,9 @@ func (b *batch) purge(j *jobRow, unnamed *[]string) int {
 		}
 	}
 	b.exec(`DELETE FROM history WHERE step BETWEEN $1 AND $2`, span...)
+	for key := j.key + left + 1; key <= j.key+rows; key++ {
+		delete(b.steps, key)
+	}
 	j.Steps, j.Payloads, j.Purging = min(j.Steps, left), min(j.Payloads, left), left > 0
 	if j.Purging {
 		b.putJob(j)
@@ -100,9 +103,6 @@ func (b *batch) purge(j *jobRow, unnamed *[]string) int {
 	b.notePurged(j)
 	b.countersOf(j.Source).Jobs--
 	delete(b.jobs, j.key)
-	for key := j.key + 1; key <= j.key+rows; key++ {
-		delete(b.steps, key)
-	}
 	return int(rows) + 1
 }
 

@@ -18,9 +18,11 @@ type stepRow struct {
 	// HoldsUnit says that the step has a row in quota that it would give back.
 	HoldsUnit bool `cbor:"102,keyasint,omitempty"`
 
-	key            int64
-	address        flow.Address
-	job            *jobRow
+	key     int64
+	address flow.Address
+	job     *jobRow
+	// payload is at hand for a step that has just been made.
+	payload        *Payload
 	counted        counted
 	touched, dirty bool
 }
@@ -66,45 +68,47 @@ func scanSteps(list *[]*stepRow) func(*sql.Rows) error {
 
 // findSteps returns the steps that match the end of a query, as this transaction has them.
 func (b *batch) findSteps(where string, values ...any) []*stepRow {
-	b.flush()
-	return b.loadSteps(where, values...)
-}
-
-func (b *batch) loadSteps(where string, values ...any) []*stepRow {
-	var found []*stepRow
-	b.each(selectSteps+where, values, scanSteps(&found))
-	jobs := make([]int64, len(found))
-	for i, s := range found {
-		jobs[i] = jobKey(s.key)
-	}
-	b.loadJobs(jobs)
-	for i, s := range found {
-		if known := b.steps[s.key]; known != nil {
-			found[i] = known
-		} else if s.job = b.jobs[jobKey(s.key)]; s.job == nil || s.job.Purging {
-			found[i] = nil
-			continue
+	keys := b.keys(`SELECT id FROM steps `+where, values...)
+	b.loadSteps(slices.Clone(keys))
+	found := make([]*stepRow, 0, len(keys))
+	for _, key := range keys {
+		if s := b.steps[key]; s != nil {
+			found = append(found, s)
 		}
-		b.steps[s.key] = found[i]
-		b.touchStep(found[i])
 	}
-	return slices.DeleteFunc(found, func(s *stepRow) bool { return s == nil })
+	return found
 }
 
-// prefetch reads, in two queries, the steps that operations will ask for.
+// loadSteps reads those of the steps that are not at hand, and their jobs.
+func (b *batch) loadSteps(keys []int64) {
+	if keys = slices.DeleteFunc(keys, func(key int64) bool { return b.steps[key] != nil }); len(keys) == 0 {
+		return
+	}
+	var found []*stepRow
+	among, list := b.store.db.among(keys)
+	b.each(selectSteps+`WHERE `+among, args{list}, scanSteps(&found))
+	for i, key := range keys {
+		keys[i] = jobKey(key)
+	}
+	b.loadJobs(slices.Compact(keys))
+	for _, s := range found {
+		if s.job = b.jobs[jobKey(s.key)]; s.job != nil && !s.job.Purging {
+			b.hold(s)
+			b.touchStep(s)
+		}
+	}
+}
+
+// prefetch reads together the steps that operations will ask for.
 func (b *batch) prefetch(ops []op) {
 	var keys []int64
 	for _, o := range ops {
 		for _, id := range o.steps {
-			if _, key := parseID(id); b.steps[key] == nil {
-				keys = append(keys, key)
-			}
+			_, key := parseID(id)
+			keys = append(keys, key)
 		}
 	}
-	if len(keys) > 1 {
-		among, list := b.store.db.among(keys)
-		b.loadSteps(`WHERE `+among, list)
-	}
+	b.loadSteps(keys)
 }
 
 // step returns nil if there is none with that ID.
@@ -117,13 +121,10 @@ func (b *batch) step(id string) *stepRow {
 }
 
 func (b *batch) stepAt(key int64) *stepRow {
-	if s := b.steps[key]; s != nil {
-		return s
+	if b.steps[key] == nil {
+		b.loadSteps([]int64{key})
 	}
-	if found := b.loadSteps(`WHERE id = $1`, key); len(found) > 0 {
-		return found[0]
-	}
-	return nil
+	return b.steps[key]
 }
 
 // newStep queues a message at a connector. from is nil for the source.
@@ -131,7 +132,7 @@ func (b *batch) newStep(j *jobRow, from *stepRow, to flow.Address, via flow.Via,
 	if j.Steps++; j.Steps > MaxSteps {
 		b.fail(fmt.Errorf("job %s has more than %d steps", j.id(), MaxSteps))
 	}
-	s := &stepRow{key: j.key + j.Steps, address: to, job: j}
+	s := &stepRow{key: j.key + j.Steps, address: to, job: j, payload: b.payloads[c.Payload]}
 	s.Step = flow.Step{
 		ID: makeID(j.Stamp, s.key), Job: j.id(), Flow: to.Flow(), Connector: to.Name(), Via: via, Content: c,
 		State: flow.Queued, Due: b.now, Received: j.Received, Cycle: flow.Cycle{Started: b.now},
@@ -142,7 +143,8 @@ func (b *batch) newStep(j *jobRow, from *stepRow, to flow.Address, via flow.Via,
 			from.RedSteps = append(from.RedSteps, s.ID)
 		}
 	}
-	b.steps[s.key], b.fresh = s, append(b.fresh, s)
+	b.hold(s)
+	b.fresh = append(b.fresh, s)
 	b.saveStep(s)
 	return s
 }
