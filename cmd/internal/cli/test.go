@@ -115,8 +115,10 @@ func (a *app) printDrill(r drill.Result, verbose bool) {
 }
 
 func (a *app) printTimeline(entries []drill.Entry, whole bool) {
+	if !slices.ContainsFunc(entries, func(e drill.Entry) bool { return e.Event == flow.EventReceived }) {
+		a.sayf("\n  No file arrived. To send one through, add files: a.xml to the drill.")
+	}
 	if len(entries) == 0 {
-		a.sayf("\n  Nothing happened. To send a file through, add files: {name: a.xml} to the drill.")
 		return
 	}
 	a.sayf("")

@@ -128,6 +128,8 @@ func TestProblems(t *testing.T) {
 		"operator: {at: 1h, does: retry}":                        "needs connector",
 		"operator: {does: restart}":                              `lacks the key "at"`,
 		"expect: {connector: acme}":                              "expects nothing",
+		"expect: {acme: {attempts: 1}}":                          "as in - {connector: acme,",
+		"files: a.xml":                                           "add into",
 		"expect: {attempts: 1}":                                  "add connector",
 		"expect: {to: a@example.com}":                            "needs a count",
 		"expect: {mail: 1, attempts: 1}":                         "an item of its own",
@@ -145,13 +147,24 @@ func TestProblems(t *testing.T) {
 }
 
 func TestOnlyWhatAPartnerNeedsMayBeMissing(t *testing.T) {
-	for _, keys := range []string{"deadline: '${DRILL_UNSET}'", "retry: {max_attempts: '${DRILL_UNSET}'}", "if_exists: '${DRILL_UNSET}'", "name: ../a"} {
+	const folder = "type: folder.send, path: absent, "
+	for _, keys := range []string{
+		folder + "deadline: '${DRILL_UNSET}'",
+		folder + "retry: {max_attempts: '${DRILL_UNSET}'}",
+		folder + "if_exists: '${DRILL_UNSET}'",
+		folder + "name: ../a",
+		"type: branch, when: {if: '${DRILL_UNSET}', to: d}",
+	} {
 		flowFile := filepath.Join(t.TempDir(), "flows.yaml")
-		if err := os.WriteFile(flowFile, fmt.Appendf(nil, "flows: {f: {connectors: {c: {type: folder.send, path: absent, %s}}}}", keys), 0o600); err != nil {
+		if err := os.WriteFile(flowFile, fmt.Appendf(nil, "flows: {f: {connectors: {d: {type: zip}, c: {%s}}}}", keys), 0o600); err != nil {
 			t.Fatal(err)
 		}
-		if cfg, _ := config.LoadForDrills(flowFile, connectors.All()); cfg != nil {
-			t.Errorf("%s loaded", keys)
+		cfg, problems := config.LoadForDrills(flowFile, connectors.All())
+		if cfg != nil {
+			_, problems = Load(cfg)
+		}
+		if err := problems.Err(); err == nil || !strings.Contains(err.Error(), "DRILL_UNSET") && !strings.Contains(err.Error(), "inside path") {
+			t.Errorf("%s gave %v", keys, err)
 		}
 	}
 	cfg, _, _ := load(t, fixture)

@@ -18,7 +18,7 @@ type Drill struct {
 	Name     string                    `yaml:"name" required:"true" doc:"What the drill shows, in a few words."`
 	Start    start                     `yaml:"start" default:"mon 09:00" doc:"When the clock starts, in the flow file's timezone: 22:00, fri 22:00 or 2027-03-26 22:00. Without a date it is in the week of Monday 2030-01-07."`
 	Lasts    time.Duration             `yaml:"lasts" min:"1s" max:"60d" doc:"How long the drill runs. Without it, until nothing is left to happen, and at most 4d after the last time that it names."`
-	Files    []arrival                 `yaml:"files" doc:"The files that arrive."`
+	Files    []arrival                 `yaml:"files" doc:"The files that arrive. A word alone is short for name."`
 	Partners map[flow.Address][]script `yaml:"partners" doc:"What the partner behind a connector does, by the connector's name; smtp is the mail server. The first script that applies wins, and without one all goes well. A word alone is short for fails."`
 	Operator []action                  `yaml:"operator" doc:"What an operator does."`
 	Expect   []expectation             `yaml:"expect" required:"true" doc:"What must be true. Each item is about a connector, about mail or about alerts."`

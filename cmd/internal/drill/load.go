@@ -41,10 +41,15 @@ func Load(cfg *config.Config) ([]*Drill, config.Problems) {
 		}
 		nodes = slices.Concat(nodes, file.Tests)
 	}
+	for _, node := range cfg.Nodes {
+		if node.Lacks != nil && len(node.Links) > 0 {
+			l.Errorf(node.Place, "%s decides where files go, so a drill needs its %s", node.Address, strings.Join(node.Lacks, ", "))
+		}
+	}
 	var drills []*Drill
 	for _, n := range nodes {
 		d := &Drill{Place: n.Place}
-		if !l.Decode(n, "the drill", d).OK {
+		if l.keyedByConnector(n.Get("expect")) || !l.Decode(n, "the drill", d).OK {
 			continue
 		}
 		if i := slices.IndexFunc(drills, func(other *Drill) bool { return other.Name == d.Name }); i >= 0 {
@@ -97,6 +102,19 @@ func (l *loader) check(d *Drill, n *strict.Node) {
 
 func (l *loader) named(name flow.Address) []*config.Node {
 	return slices.DeleteFunc(slices.Clone(l.cfg.Nodes), func(n *config.Node) bool { return n.Address != name && n.Address.Name() != string(name) })
+}
+
+// keyedByConnector reports expectations that are written as partners are.
+func (l *loader) keyedByConnector(expect *strict.Node) bool {
+	for _, item := range expect.Values() {
+		for _, entry := range item.Entries() {
+			if entry.Kind == strict.Mapping && len(l.named(flow.Address(entry.Key))) > 0 {
+				l.Errorf(entry.Place, "expect is a list whose items name their connector; write it as in - {connector: %s, attempts: 5}", entry.Key)
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // resolve turns a name into an address, or returns nil.

@@ -14,10 +14,10 @@ import (
 )
 
 // cast returns a node whose connector reaches nothing outside the drill.
-func (r *run) cast(real *config.Node) *config.Node {
-	node, p := *real, r.partner(real.Address)
+func (r *run) cast(actual *config.Node) *config.Node {
+	node, p := *actual, r.partner(actual.Address)
 	node.Rule.Retry.Jitter = 0
-	if real.Type.Role == flow.RoleSource {
+	if actual.Type.Role == flow.RoleSource {
 		s := newSource(p, &node)
 		r.sources[node.Address] = s
 		node.Type.New = func(flow.Settings, flow.Env) flow.Connector { return s }
@@ -25,16 +25,16 @@ func (r *run) cast(real *config.Node) *config.Node {
 	}
 	node.Type.New = func(settings flow.Settings, env flow.Env) flow.Connector {
 		switch {
-		case real.Type.Name == notify.Connector.Name:
+		case actual.Type.Name == notify.Connector.Name:
 			return newMailer(p, settings, env)
-		case real.Type.Role == flow.RoleTarget:
-			return newTarget(p, real, env)
-		case !isPure(real) || real.Lacks != nil:
+		case actual.Type.Role == flow.RoleTarget:
+			return newTarget(p, actual, env)
+		case !isPure(actual) || actual.Lacks != nil:
 			return processor{p, nil}
 		}
 		// Keys are judged by today's date, not by the drill's.
 		env.Now = time.Now
-		return processor{p, real.Type.New(settings, env).(flow.Processor)}
+		return processor{p, actual.Type.New(settings, env).(flow.Processor)}
 	}
 	return &node
 }
@@ -127,11 +127,11 @@ func newTarget(p partner, node *config.Node, env flow.Env) flow.Connector {
 	if node.Lacks != nil && node.Traits.Repeat == flow.RepeatMarked {
 		return t // it may need its keys to be built, and it places no files
 	}
-	real := node.Type.New(node.Settings, env)
-	if closer, ok := real.(io.Closer); ok {
+	actual := node.Type.New(node.Settings, env)
+	if closer, ok := actual.(io.Closer); ok {
 		defer closer.Close()
 	}
-	if o, ok := real.(flow.Overwriter); ok {
+	if o, ok := actual.(flow.Overwriter); ok {
 		return overwriter{t, o}
 	}
 	return t
@@ -164,15 +164,15 @@ func (t target) Send(ctx context.Context, d flow.Delivery) (flow.Receipt, error)
 // A processor fails as scripted, and otherwise runs the real one if there is one.
 type processor struct {
 	partner
-	real flow.Processor
+	actual flow.Processor
 }
 
 func (p processor) Process(ctx context.Context, m flow.Message, emit flow.Emit) error {
 	s := p.scriptFor(ctx, m)
 	if err := s.failure(); err != nil {
 		return err
-	} else if p.real != nil {
-		return p.real.Process(ctx, m, emit)
+	} else if p.actual != nil {
+		return p.actual.Process(ctx, m, emit)
 	}
 	return emit(flow.Output{File: s.output(m)})
 }
@@ -180,7 +180,7 @@ func (p processor) Process(ctx context.Context, m flow.Message, emit flow.Emit) 
 // A mailer is the real notify connector, whose mail goes on the drill's record.
 type mailer struct {
 	partner
-	real notify.Sender
+	actual notify.Sender
 }
 
 func newMailer(p partner, settings flow.Settings, env flow.Env) mailer {
@@ -197,7 +197,7 @@ func (m mailer) Send(ctx context.Context, d flow.Delivery) (flow.Receipt, error)
 	if err := m.scriptFor(ctx, d.Message).failure(); err != nil {
 		return flow.Receipt{}, err
 	}
-	return m.real.Send(ctx, d)
+	return m.actual.Send(ctx, d)
 }
 
 func (m mailer) SendDigest(ctx context.Context, ds []flow.Delivery) []error {
@@ -206,5 +206,5 @@ func (m mailer) SendDigest(ctx context.Context, ds []flow.Delivery) []error {
 			return slices.Repeat([]error{err}, len(ds))
 		}
 	}
-	return m.real.SendDigest(ctx, ds)
+	return m.actual.SendDigest(ctx, ds)
 }

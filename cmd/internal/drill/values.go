@@ -100,6 +100,11 @@ func (n *number) UnmarshalText(text []byte) error {
 	return nil
 }
 
+func (a *arrival) UnmarshalText(text []byte) error {
+	a.Name = string(text)
+	return nil
+}
+
 func (s *script) UnmarshalText(text []byte) error {
 	s.Fails = string(text)
 	if ways := []string{"unreachable", "temporary", "denied", "rejected", loginRefused, answerLost}; !slices.Contains(ways, s.Fails) {
