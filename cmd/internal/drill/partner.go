@@ -124,9 +124,6 @@ type overwriter struct {
 
 func newTarget(p partner, node *config.Node, env flow.Env) flow.Connector {
 	t := target{p, node.Traits.Acks}
-	if node.Lacks != nil && node.Traits.Repeat == flow.RepeatMarked {
-		return t // it may need its keys to be built, and it places no files
-	}
 	actual := node.Type.New(node.Settings, env)
 	if closer, ok := actual.(io.Closer); ok {
 		defer closer.Close()

@@ -149,15 +149,21 @@ func (f *failurePath) whoIsTold(p plan) string {
 		after := flow.FormatDuration(time.Duration(t.After * float64(time.Second)))
 		lines = append(lines, fmt.Sprintf("After %s%s: %s, by %s.", after, when(t.If != "", ", if "+t.If), and(t.Who), by))
 	}
+	sink := "add alerts: at the top of the flow file"
+	if !p.Rule.Alerts {
+		sink = "remove its alerts: false"
+	} else if f.cfg.Alerts != nil {
+		sink = "add a recipient under alerts: who hears of this connector"
+	}
 	switch {
 	case len(lines) > 0:
 		return strings.Join(lines, "\n")
 	case !f.throws && p.polls():
 		return "Nobody: a listing that is retried for ever never throws. Set retry.max_attempts; the source keeps looking after a throw."
 	case !f.throws:
-		return "Nobody. To hear of a file that keeps failing, set warn_after, and let alerts at the top of the flow file cover this connector."
+		return "Nobody. To hear of a file that keeps failing, " + when(p.WarnAfter == 0, "set warn_after, and ") + sink + "."
 	}
-	return "Nobody: the failure is only logged and listed. Let alerts at the top of the flow file cover this connector, or put a notify connector on on_error."
+	return "Nobody: the failure is only logged and listed. To be told, " + sink + ", or put a notify connector on on_error."
 }
 
 func (f *failurePath) whereItEnds(p plan) string {
