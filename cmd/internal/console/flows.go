@@ -48,6 +48,17 @@ func (r connectorRow) Done() int {
 	return r.Succeeded
 }
 
+// DoneWord says what Done counts.
+func (r connectorRow) DoneWord() string {
+	if r.Role == flow.RoleSource {
+		return "received"
+	}
+	return "succeeded"
+}
+
+// holds says that the connector keeps its steps waiting.
+func (r connectorRow) holds() bool { return r.Parked || !r.Enabled || r.Paused || r.Down }
+
 // State is the connector in a word.
 func (r connectorRow) State() string {
 	switch {
@@ -84,10 +95,8 @@ func (r connectorRow) counts() string {
 	if r.Waiting() > 0 {
 		parts = append(parts, number(r.Waiting())+" waiting")
 	}
-	if r.Role == flow.RoleSource {
-		parts = append(parts, number(r.Done())+" received")
-	} else {
-		parts = append(parts, number(r.Done())+" done")
+	if r.Done() > 0 || parts == nil {
+		parts = append(parts, number(r.Done())+" "+r.DoneWord())
 	}
 	return strings.Join(parts[:min(len(parts), 2)], " · ")
 }

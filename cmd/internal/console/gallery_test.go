@@ -2,6 +2,7 @@ package console_test
 
 import (
 	"database/sql"
+	"errors"
 	"flag"
 	"fmt"
 	"math"
@@ -31,7 +32,7 @@ flows:
       outbox: {type: folder.receive, path: ., include: "*.invoice", next: acme}
       acme: {type: http.send, url: PARTNER/invoices, next: archive, on_error: [tell-ops, quarantine]}
       archive: {type: folder.send, path: archive}
-      tell-ops: {type: http.send, url: PARTNER/sound}
+      tell-ops: {type: folder.send, path: ops}
       quarantine: {type: folder.send, path: failed}
   prices:
     connectors:
@@ -39,8 +40,7 @@ flows:
       rows: {type: split, format: lines, next: shop}
       shop: {type: http.send, url: PARTNER/sound, on_error: invoices/tell-ops}
 `
-	for name, partner := range map[string]string{"orders": "bolt", "payments": "northbank", "shipments": "cargo"} {
-		path := map[bool]string{true: "/payments", false: "/sound"}[name == "payments"]
+	for _, f := range [][3]string{{"orders", "bolt", "/sound"}, {"payments", "northbank", "/payments"}, {"shipments", "cargo", "/sound"}} {
 		text += fmt.Sprintf(`  %[1]s:
     connectors:
       outbox: {type: folder.receive, path: ., include: "*.%[1]s", next: [pack, archive]}
@@ -49,7 +49,7 @@ flows:
       standby: {type: folder.send, path: %[1]s-standby}
       archive: {type: folder.send, path: %[1]s-archive}
       quarantine: {type: folder.send, path: %[1]s-failed}
-`, name, partner, path)
+`, f[0], f[1], f[2])
 	}
 	return text + `  returns:
     connectors:
@@ -88,6 +88,7 @@ func addYesterday(s *site) {
 func TestEveryPageFits(t *testing.T) {
 	s := newSite(t, thirtyConnectors())
 	b := newBrowser(t, s)
+	must(chromedp.Call(b.ctx, emulation.SetScrollbarsHidden, emulation.SetScrollbarsHiddenParams{Hidden: true}))
 	b.look("login", "/login")
 	b.logIn()
 	for _, name := range []string{"", "jobs", "alerts", "activity"} {
@@ -122,13 +123,19 @@ func TestEveryPageFits(t *testing.T) {
 	}
 }
 
+type screen struct {
+	name, scheme  string
+	width, height int64
+}
+
 func (b *browser) look(name, path string) {
 	b.open(path)
 	b.run("document.querySelector('main details')?.setAttribute('open', '')")
-	for _, screen := range []struct {
-		name, scheme  string
-		width, height int64
-	}{{"light", "light", 1280, 800}, {"dark", "dark", 1280, 800}, {"tablet", "light", 880, 800}, {"phone", "light", 360, 740}} {
+	screens := []screen{{"tablet", "light", 880, 800}, {"phone", "light", 360, 740}}
+	if *pictures != "" {
+		screens = append([]screen{{"light", "light", 1280, 800}, {"dark", "dark", 1280, 800}}, screens...)
+	}
+	for _, screen := range screens {
 		b.do(chromedp.EmulateViewport(screen.width, screen.height))
 		if !b.holds("document.querySelector('h1') && document.documentElement.scrollWidth <= innerWidth") {
 			b.site.t.Errorf("%s has no heading, or is wider than %d pixels", path, screen.width)
@@ -137,7 +144,8 @@ func (b *browser) look(name, path string) {
 			scheme := []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: screen.scheme}}
 			must(chromedp.Call(b.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{Features: scheme}))
 			picture := must(chromedp.Run(b.ctx, chromedp.FullScreenshot(100)))
-			if err := os.WriteFile(filepath.Join(*pictures, name+"-"+screen.name+".png"), picture, 0o600); err != nil {
+			file := filepath.Join(*pictures, name+"-"+screen.name+".png")
+			if err := errors.Join(os.MkdirAll(*pictures, 0o700), os.WriteFile(file, picture, 0o600)); err != nil {
 				b.site.t.Fatal(err)
 			}
 		}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/waybill-flow/waybill/cmd/internal/api"
 	"github.com/waybill-flow/waybill/flow"
+	"github.com/waybill-flow/waybill/flow/engine"
 	"github.com/waybill-flow/waybill/flow/store"
 	"github.com/waybill-flow/waybill/notify"
 )
@@ -25,7 +26,8 @@ type jobView struct {
 	flow.Job
 	Origin   flow.Address
 	Original bool
-	// Total counts all its steps, and Progress shares them out by state.
+	// Total counts all its steps. Progress has only the ends of blue paths, so that a red step that
+	// succeeds does not look like a delivery.
 	Total    int
 	Progress []share
 	// Tabs choose the state whose steps are shown, if they do not all fit on a page.
@@ -50,6 +52,8 @@ type share struct {
 
 type stepView struct {
 	flow.Step
+	// Held is the state of its connector, if that keeps it waiting.
+	Held string
 	// Tried counts its attempts, and Earlier those that are left out.
 	Tried, Earlier                 int
 	CanRetry, CanCancel, CanReplay bool
@@ -80,9 +84,13 @@ func (c *console) job(v *visit) (*page, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	view.Origin = flow.At(view.Flow, view.Source)
+	view.Origin, view.Total = flow.At(view.Flow, view.Source), total(view.Counts)
+	connectors, err := c.Engine.Status(v.Context())
+	if err != nil {
+		return nil, err
+	}
 	view.shareOut()
-	c.describeSteps(view)
+	c.describeSteps(view, connectors)
 	view.describeEvents()
 	return &page{template: "job", Title: notify.Name(view.Name), Section: "jobs", Body: view}, nil
 }
@@ -129,27 +137,37 @@ func total(counts flow.Counts) (sum int) {
 
 func (j *jobView) shareOut() {
 	// A lone failure among a million still shows.
-	j.Total = total(j.Counts)
-	weight := func(state flow.StepState) float64 { return max(float64(j.Counts[state]), float64(j.Total)/100) }
+	weight := func(state flow.StepState) float64 {
+		return max(float64(j.Outcomes[state]), float64(total(j.Outcomes))/100)
+	}
 	var x, sum float64
-	for state := range j.Counts {
+	for state := range j.Outcomes {
 		sum += weight(state)
 	}
 	for _, state := range []flow.StepState{flow.Succeeded, flow.Superseded, flow.Canceled, flow.Failed, flow.Retrying, flow.AwaitingAck, flow.Sending, flow.Queued} {
-		if n := j.Counts[state]; n > 0 {
+		if n := j.Outcomes[state]; n > 0 {
 			j.Progress = append(j.Progress, share{state, n, x, 100 * weight(state) / sum})
 			x += 100 * weight(state) / sum
 		}
 	}
 }
 
-func (c *console) describeSteps(j *jobView) {
+func (c *console) describeSteps(j *jobView, connectors []engine.ConnectorStatus) {
+	held := map[flow.Address]string{}
+	for _, status := range connectors {
+		if row := (connectorRow{ConnectorStatus: status}); row.holds() {
+			held[status.Connector] = row.State()
+		}
+	}
 	limit, retriable := attemptsShown, retriable(j.Counts)
 	if j.Single {
 		limit = historyOfStep
 	}
 	for _, step := range j.Job.Steps {
 		s := stepView{Step: step, Tried: len(step.Attempts)}
+		if step.State.Waiting() {
+			s.Held = held[step.Address()]
+		}
 		s.CanRetry, s.CanCancel, s.CanReplay = c.Engine.Can(&step)
 		if step.State == flow.Queued || step.State == flow.Sending {
 			s.CanRetry = false // it would bring nothing forward

@@ -26,7 +26,7 @@ type order struct {
 
 var orders = []order{
 	{"/retry", "Retry", "queued again", "Each is sent again with the same bytes and the same operation ID, and gets a fresh set of attempts.", true, api.Retry},
-	{"/cancel", "Cancel", "canceled", "Nothing more is sent, no red path is taken and nobody is alerted. The files are kept until retention ends.", false, api.Cancel},
+	{"/cancel", "Cancel", "canceled", "Nothing more is sent, no red path is taken and no failure is reported. The files are kept until retention ends.", false, api.Cancel},
 	{"/replay", "Replay", "replayed", "It is sent again under a new operation ID, so the partner gets a second copy.", false, api.Replay},
 }
 

@@ -12,12 +12,14 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/waybill-flow/waybill/cmd/internal/service"
 	"github.com/waybill-flow/waybill/flow"
 	"github.com/waybill-flow/waybill/notify"
 )
 
 // words are the functions that templates call.
 func (c *console) words() template.FuncMap {
+	version := service.ThisBuild().Version
 	return template.FuncMap{
 		"asset":     func(name string) string { return assetPaths[name] },
 		"link":      link,
@@ -28,12 +30,12 @@ func (c *console) words() template.FuncMap {
 		"line":     notify.Line,
 		"prose":    notify.Prose,
 		"sentence": sentence,
+		"version":  func() string { return version },
 		"lower":    strings.ToLower,
 		"number":   number,
 		"plural":   flow.Plural,
 		"size":     func(bytes int64) string { return flow.Size(bytes).String() },
 		"took":     func(from, to time.Time) string { return flow.FormatDuration(to.Sub(from)) },
-		"seconds":  func(s float64) string { return flow.FormatDuration(time.Duration(s * float64(time.Second))) },
 		"clock":    c.clock,
 		"stamp":    func(t time.Time) string { return t.In(c.zone()).Format("2006-01-02T15:04:05.000Z07:00") },
 		"zone":     func() string { return time.Now().In(c.zone()).Format("MST") },
@@ -74,8 +76,7 @@ type look struct{ Label, Tone, Icon string }
 var looks = map[string]look{
 	"succeeded":    {Tone: "good", Icon: "check"},
 	"sent":         {Tone: "good", Icon: "check"},
-	"resolved":     {Tone: "good", Icon: "check"},
-	"active":       {Tone: "good", Icon: "check"},
+	"active":       {Tone: "plain", Icon: "check"},
 	"failed":       {Tone: "bad", Icon: "cross"},
 	"down":         {Tone: "bad", Icon: "cross"},
 	"error":        {Tone: "bad", Icon: "cross"},
@@ -90,7 +91,7 @@ var looks = map[string]look{
 	"queued":       {Tone: "busy", Icon: "clock"},
 	"running":      {Tone: "busy", Icon: "arrow"},
 	"sending":      {Tone: "busy", Icon: "arrow"},
-	"info":         {Icon: "info"},
+	"info":         {Tone: "plain", Icon: "info"},
 }
 
 func lookOf(state string) look {

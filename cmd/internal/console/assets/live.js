@@ -130,6 +130,12 @@ async function act(form, button) {
   }
 }
 
+// centre scrolls a graph that is wider than the screen to the connector that matters.
+function centre(picture) {
+  const box = (picture?.querySelector('.current') ?? picture?.querySelector('.bad'))?.getBoundingClientRect();
+  if (box) picture.scrollLeft = box.left + (box.width - innerWidth) / 2;
+}
+
 document.documentElement.classList.add('scripted');
 if (byId('flash')) flash(byId('flash').textContent);
 
@@ -150,6 +156,7 @@ if ('live' in document.body.dataset) {
   });
   document.addEventListener('visibilitychange', poll);
   pulse('Live');
+  centre(byId('picture'));
   countDown(document);
   setInterval(countDown, 500, document);
   timer = setTimeout(poll, QUICK);

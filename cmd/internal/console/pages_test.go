@@ -1,0 +1,198 @@
+package console_test
+
+import (
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/waybill-flow/waybill/connectors/as2/certs"
+	"github.com/waybill-flow/waybill/flow"
+	"github.com/waybill-flow/waybill/flow/store"
+)
+
+func (c *client) eventuallySays(path string, texts ...string) answer {
+	c.site.t.Helper()
+	c.site.eventually(path+" to say "+texts[0], func() bool { return strings.Contains(c.get(path).text(), texts[0]) })
+	return c.get(path).says(texts...)
+}
+
+func TestHomeFromWellToWrongAndBack(t *testing.T) {
+	s := newSite(t, smallFlows)
+	c := s.as("olga")
+	c.get("/").says("All is well", "No file has arrived yet")
+	c.post("/pause", "connector", "invoices/patient").says("invoices/patient is paused", "keep an eye on this", "1 connector paused")
+	c.post("/resume", "connector", "invoices/patient").says("All is well")
+
+	a, b := s.failedJob("a.xml"), s.failedJob("b.xml")
+	rejected := s.await(s.submit("invoices/outbox", "c.xml", "malformed"), flow.StatusFailed)
+	s.eventually("both incidents", func() bool { return strings.Contains(c.get("/").text(), "2 open incidents") })
+	home := c.eventuallySays("/", "2 files not delivered", "needs your attention", "read-only", "Fix Ask the partner", "Files b.xml a.xml")
+
+	s.mend()
+	question := c.get(home.link("/retry?back=%2F&class=denied")).says("Retry 2 steps?")
+	c.confirm(question).is(http.StatusOK, "/").says("2 steps queued again")
+	s.await(a, flow.StatusSucceeded)
+	s.await(b, flow.StatusSucceeded)
+	c.confirm(c.get("/cancel?id="+rejected), "note", "sent by post").says("1 step canceled")
+	c.eventuallySays("/", "All is well")
+	c.eventuallySays("/", "Received 3 Delivered 2 Waiting now 0 Failed now 0")
+	c.get("/activity").says("olga (console) cancel", "sent by post", "olga (console) pause invoices/patient")
+	c.get("/log?level=error").says("step failed").lacks("logged in")
+}
+
+func TestARedStepIsNoDelivery(t *testing.T) {
+	s := newSite(t, strings.Replace(smallFlows, "retry: {max_attempts: 1}", "retry: {max_attempts: 1}, on_error: aside", 1)+
+		"      aside: {type: folder.send, path: aside}\n")
+	job, c := s.failedJob("a.xml"), s.as("vic")
+	_ = s.Engine.Pause(t.Context(), "invoices/acme", "test")
+	s.submit("invoices/outbox", "b.xml", "x")
+	c.eventuallySays("/", "Received 2 Delivered 0 Waiting now 1 Failed now 1", "Peak 1", "0 delivered, 1 throw")
+	c.get("/jobs/"+job).says("Outcome 1 failed Issues", "Succeeded invoices/ aside red path")
+}
+
+func TestBulkOrdersTakeOnlyWhatWasConfirmed(t *testing.T) {
+	s := newSite(t, smallFlows)
+	c, first := s.as("olga"), s.failedJob("a.xml")
+	_ = s.Engine.Pause(t.Context(), "invoices/acme", "test")
+	laggard := s.submit("invoices/outbox", "b.xml", "x")
+
+	question := c.post("/cancel", "status", "failed").is(http.StatusOK, "/cancel").says("Cancel 1 step?")
+	_ = s.Engine.Resume(t.Context(), "invoices/acme", "test")
+	s.await(laggard, flow.StatusFailed)
+	question = c.confirm(question).says("nothing was done", "Cancel 2 steps?")
+	c.post("/retry", "status", "failed").says("Retry 2 steps?")
+	newer := s.failedJob("c.xml")
+	c.confirm(question).says("2 steps canceled")
+	if got := fmt.Sprint(s.status(first), " ", s.status(laggard), " ", s.status(newer)); got != "canceled canceled failed" {
+		t.Errorf("the jobs are %s", got)
+	}
+	c.get("/cancel").is(http.StatusBadRequest, "/cancel").says("Nothing is selected")
+}
+
+func TestButtonsShowOnlyWhatCanBeDone(t *testing.T) {
+	s := newSite(t, smallFlows)
+	c, job := s.as("olga"), s.failedJob("a.xml")
+	step := must(s.Engine.Store().Job(t.Context(), job, store.StepPage{})).Steps[0].ID
+	has := func(want string) {
+		t.Helper()
+		var got []string
+		page := c.get("/jobs/" + job).html
+		for _, button := range []string{`id="retry"`, `id="cancel"`, `id="retry-`, `id="cancel-`, "/replay"} {
+			if strings.Contains(page, button) {
+				got = append(got, strings.Trim(strings.TrimPrefix(button, "id="), `"`))
+			}
+		}
+		if strings.Join(got, " ") != want {
+			t.Errorf("a %s job has %v, want %s", s.status(job), got, want)
+		}
+	}
+	has("retry cancel retry- cancel-")
+	c.order("/cancel", job)
+	has("retry-")
+	s.mend()
+	_ = s.Engine.Pause(t.Context(), "invoices/acme", "test")
+	c.post("/retry", "id", step)
+	has("cancel cancel-")
+	c.get("/jobs/" + job).says("the connector is paused")
+	_ = s.Engine.Resume(t.Context(), "invoices/acme", "test")
+	s.await(job, flow.StatusSucceeded)
+	has("/replay")
+	c.post("/retry", "id", step).says("Nothing was queued again. 1 left alone: it has succeeded")
+	c.confirm(c.post("/replay", "id", step).says("second copy")).says("1 step replayed")
+}
+
+func TestRetryPastTheDeadlineAsks(t *testing.T) {
+	s := newSite(t, smallFlows)
+	c, job := s.as("olga"), s.await(s.submit("invoices/urgent", "a.xml", "x"), flow.StatusFailed)
+	s.mend()
+	question := c.post("/retry", "id", job).is(http.StatusOK, "/retry").says("The deadline has passed", "Send 1 step late")
+	c.confirm(question, "force", "1").says("1 step queued again")
+	s.await(job, flow.StatusSucceeded)
+}
+
+func TestJobFiltersAndPages(t *testing.T) {
+	s := newSite(t, smallFlows)
+	c := s.as("vic")
+	s.failedJob("inv[1].xml")
+	s.await(s.submit("invoices/patient", "later.xml", "x"), flow.StatusRetrying)
+	for query, want := range map[string]string{
+		"status=failed&flow=invoices&connector=acme": "inv[1].xml", "status=retrying": "later.xml", "connector=patient&since=1h": "later.xml",
+		"name=v[1]": "inv[1].xml", "name=l*.xml": "later.xml", "until=1h": "", "ref=none": "", "flow=gone": "", "class=rejected": "",
+	} {
+		page := c.get("/jobs?"+query).is(http.StatusOK, "/jobs")
+		for _, name := range []string{"inv[1].xml", "later.xml"} {
+			if strings.Contains(page.text(), name) != (name == want) {
+				t.Errorf("%s should find just %q: %s", query, want, page.text())
+			}
+		}
+	}
+	c.get("/jobs?since=noon").is(http.StatusBadRequest, "/jobs").says(`Since: "noon" is no time`)
+	c.get("/jobs?status=broken").is(http.StatusBadRequest, "/jobs").says("unknown status")
+	c.get("/jobs/none").is(http.StatusNotFound, "/jobs/none").says("removed after 30d")
+
+	for range 50 {
+		s.submit("invoices/outbox", "newer.xml", "x")
+	}
+	first := c.get("/jobs?flow=invoices").lacks("later.xml")
+	c.get(first.link("/jobs?before=")).says("later.xml", "inv[1].xml", "Newest").lacks("newer.xml", "Older")
+}
+
+func TestABigJobShowsItsFailuresFirst(t *testing.T) {
+	s := newSite(t, smallFlows)
+	s.mend()
+	c, job := s.as("vic"), s.await(s.submit("invoices/rows", "rows.txt", strings.Repeat("fine\n", 70)+"malformed\n"), flow.StatusFailed)
+	steps := func(a answer) int { return strings.Count(a.html, `<li id="step-`) }
+	failed := c.get("/jobs/"+job).says("70 succeeded 1 failed", "item 71", "not a number")
+	first := c.get(failed.link("/jobs/" + job + "?status=succeeded"))
+	second := c.get(first.link("/jobs/" + job + "?after="))
+	if steps(failed) != 1 || steps(first) != 50 || steps(second) != 21 {
+		t.Errorf("the pages have %d, %d and %d steps", steps(failed), steps(first), steps(second))
+	}
+}
+
+func TestConnectorPage(t *testing.T) {
+	s := newSite(t, smallFlows)
+	c := s.as("olga")
+	s.await(s.submit("invoices/patient", "a.xml", "x"), flow.StatusRetrying)
+	path := c.get("/flows").says("patient http.send 1 waiting").link("/flows/invoices/patient")
+	c.get(path).says("5 attempts, at 0s, 1h", "a.xml Retrying")
+	c.post("/silence", "connector", "invoices/patient", "for", "1h", "back", path).says("Silenced until", "by olga")
+
+	s.edit(`      patient: .*\n`, "")
+	s.reload()
+	c.get(path).says("Parked", "a.xml")
+	c.get("/flows/invoices/nobody").is(http.StatusNotFound, "/flows/invoices/nobody")
+}
+
+func TestAS2ReceiptAndCertificates(t *testing.T) {
+	us := filepath.Join(t.TempDir(), "us")
+	if err := certs.Save(must(certs.New("US", 2048, certs.DefaultValidity)), us); err != nil {
+		t.Fatal(err)
+	}
+	parties := fmt.Sprintf("local: {id: US, certificate: '%[1]s.crt', key: '%[1]s.key'}, partner: {id: US, certificate: '%[1]s.crt'}", us)
+	s := newSite(t, smallFlows+"      door: {type: as2.receive, path: /as2, next: patient, "+parties+"}\n")
+	s.write(string(must(os.ReadFile(s.file))) + fmt.Sprintf("      cargo: {type: as2.send, url: 'http://%s/as2', %s}\n", s.Engine.ListenAddr(), parties))
+	s.reload()
+	c, job := s.as("vic"), s.await(s.submit("invoices/cargo", "a.edi", "ISA"), flow.StatusSucceeded)
+	step := must(s.Engine.Store().Job(t.Context(), job, store.StepPage{})).Steps[0]
+	page := c.get("/jobs/"+job).says("Disposition", "processed", step.Receipt.MIC)
+	if got := c.get(page.link("/jobs/" + step.ID + "/files/receipt")).html; got != string(step.Receipt.Evidence) {
+		t.Errorf("the receipt is %q", got)
+	}
+	c.get("/flows/invoices/cargo").says("Certificates", "partner.certificate")
+}
+
+func TestAPollIsSentOnlyNews(t *testing.T) {
+	s := newSite(t, smallFlows)
+	c := s.as("vic")
+	c.header.Set("Waybill-Poll", "1")
+	c.header.Set("If-None-Match", c.get("/jobs").Header.Get("ETag"))
+	c.get("/jobs").is(http.StatusNotModified, "/jobs")
+	_ = s.Engine.Pause(t.Context(), "invoices/patient", "test")
+	c.get("/jobs").is(http.StatusNotModified, "/jobs")
+	s.failedJob("a.xml")
+	c.get("/jobs").is(http.StatusOK, "/jobs").says("a.xml")
+}
