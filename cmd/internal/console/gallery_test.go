@@ -60,8 +60,8 @@ flows:
 `
 }
 
-// addYesterday makes up a day of traffic, with an outage in it.
-func addYesterday(s *site) {
+// addYesterday makes up a day of traffic, with an outage in it, and returns the highest backlog.
+func addYesterday(s *site) (peak int) {
 	s.stop()
 	db := must(sql.Open("sqlite", filepath.Join(s.Engine.Config().Site.Data, "waybill.db")))
 	tx, random := must(db.Begin()), rand.New(rand.NewPCG(1, 2))
@@ -75,6 +75,7 @@ func addYesterday(s *site) {
 		}
 		backlog := max(in-out-throws, -held)
 		held += backlog
+		peak = max(peak, held)
 		must(tx.Exec(`INSERT INTO traffic (connector, minute, last, passed, bytes, throws, backlog)
 			VALUES ('orders/outbox', $1, $1, $2, 0, 0, 0), ('orders/bolt', $1, $1, $3, 0, $4, $5)`, at, in, out, throws, backlog))
 	}
@@ -82,6 +83,7 @@ func addYesterday(s *site) {
 		s.t.Fatal(err)
 	}
 	s.startAgain()
+	return peak
 }
 
 // TestEveryPageFits looks at each page empty and busy, wide and on a phone.

@@ -8,7 +8,9 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
+	"github.com/waybill-flow/waybill/cmd/internal/console"
 	"github.com/waybill-flow/waybill/cmd/internal/service"
 	"github.com/waybill-flow/waybill/flow"
 )
@@ -256,5 +258,15 @@ func TestSettingsAreChecked(t *testing.T) {
 		if (err == nil) != (want == "") || err != nil && (!strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2")) {
 			t.Errorf("console: {%s} gives %v, want %q", console, err, want)
 		}
+	}
+}
+
+func TestSessionsExpire(t *testing.T) {
+	s := newSite(t, smallFlows)
+	name := s.stranger().stayPut().post("/login", "token", s.Token).Cookies()[0].Name
+	for life, lands := range map[time.Duration]string{time.Hour: "/", -time.Second: "/login"} {
+		c := s.stranger()
+		c.header.Set("Cookie", name+"="+console.Issue(s.Service, s.Token, "session", "olga", life))
+		c.get("/").is(http.StatusOK, lands)
 	}
 }

@@ -196,3 +196,9 @@ func TestAPollIsSentOnlyNews(t *testing.T) {
 	s.failedJob("a.xml")
 	c.get("/jobs").is(http.StatusOK, "/jobs").says("a.xml")
 }
+
+func TestTheChartFollowsTheBacklogBack(t *testing.T) {
+	s := newSite(t, strings.ReplaceAll(strings.ReplaceAll(smallFlows, "invoices", "orders"), "acme", "bolt"))
+	peak := addYesterday(s)
+	s.as("vic").get("/").says(fmt.Sprintf("Peak %d", peak), "18 throws", "Waiting now 0")
+}
