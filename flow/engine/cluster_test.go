@@ -79,6 +79,12 @@ func TestNodesThatStartTogetherMigrateOnce(t *testing.T) {
 	}
 }
 
+func TestNodesRefuseAnEmptyDatabaseForPayloadsInUse(t *testing.T) {
+	used, empty := nodes(t, usual(""))[0], nodes(t, "")[0]
+	_, err := store.Open(ctx, store.Options{Dir: t.TempDir(), URL: empty.URL, Payloads: used.Payloads})
+	contains(t, "error", fmt.Sprint(err), "the database is empty")
+}
+
 func TestNodesClaimOnlyWhatTheyKnowAndTakeEachOthersAcks(t *testing.T) {
 	all := nodes(t, usual("acks: true, enabled: false"), usual("acks: true"))
 	a, b := all[0], all[1]

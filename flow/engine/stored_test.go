@@ -17,7 +17,7 @@ import (
 var large = strings.Repeat("x", 100_000)
 
 func payloadFiles(r *enginetest.Rig) []string {
-	return must(filepath.Glob(filepath.Join(r.Config().Site.Data, "payloads", "*")))
+	return must(filepath.Glob(filepath.Join(r.Config().Site.Data, "payloads", "*.payload")))
 }
 
 func names(jobs []flow.Job) string {

@@ -65,7 +65,7 @@ func (s *Store) Accept(ctx context.Context, a Arrival) (accepted flow.Accepted, 
 					b.newStep(j, nil, to, a.Via, c)
 				}
 			}
-			b.countArrival(j)
+			b.countArrival(j, a.Via)
 			known = arrivalRow{Key: a.Key, Job: j.id(), SHA256: a.Files[0].Payload.Sum, Answer: a.Answer}
 			b.remember(a.Source, known, a.Lasting)
 		}
@@ -100,7 +100,7 @@ func (s *Store) Admit(ctx context.Context, o Origin, name string, via flow.Via, 
 // fetched records that a deferred file is now stored, so that its source may let go of it.
 func (b *batch) fetched(j *jobRow, c flow.Content, sum [32]byte) {
 	j.Original, j.Size = c, c.Size
-	b.countArrival(j)
+	b.countArrival(j, flow.ViaFetch)
 	b.remember(j.Source, arrivalRow{Key: j.Key, Job: j.id(), SHA256: sum}, true)
 }
 

@@ -57,6 +57,9 @@ func Copy(ctx context.Context, from, to *Store) (copied Copied, err error) {
 			}
 		}
 	}
+	if _, err := tx.ExecContext(ctx, `UPDATE meta SET value = $1 WHERE name = 'id'`, to.id); err != nil {
+		return copied, err
+	}
 	if err := tx.Commit(); err != nil {
 		return copied, err
 	}
@@ -69,9 +72,6 @@ func Copy(ctx context.Context, from, to *Store) (copied Copied, err error) {
 
 // copyFiles copies the payload files that the rows of one store name.
 func copyFiles(ctx context.Context, from, to, rows *Store) (copied int, err error) {
-	if from.files.locate("") == to.files.locate("") {
-		return 0, nil
-	}
 	staged, err := rows.stagedFiles(ctx)
 	if err != nil {
 		return 0, err

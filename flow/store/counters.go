@@ -90,9 +90,11 @@ func (b *batch) count(s *stepRow, was, is counted) {
 	}
 }
 
-func (b *batch) countArrival(j *jobRow) {
+func (b *batch) countArrival(j *jobRow, via flow.Via) {
 	c := b.countersOf(j.Source)
-	c.Received, c.passed, c.Bytes = c.Received+1, c.passed+1, c.Bytes+j.Size
+	if c.Received++; via != flow.ViaSubmit { // that file has yet to pass its connector
+		c.passed, c.Bytes = c.passed+1, c.Bytes+j.Size
+	}
 }
 
 func (b *batch) flushCounters() {

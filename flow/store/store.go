@@ -4,7 +4,6 @@ package store
 
 import (
 	"context"
-	"crypto/rand"
 	"database/sql"
 	"errors"
 	"fmt"
@@ -44,6 +43,7 @@ type Store struct {
 	files   shelf
 	disk    diskMeter
 	cluster *postgres
+	id      string
 	secret  []byte
 	opened  time.Time
 
@@ -112,7 +112,15 @@ func (s *Store) open(ctx context.Context) (*batch, error) {
 	if s.files, err = s.openShelf(); err != nil {
 		return nil, err
 	}
+	marker, err := s.readMarker()
+	if err != nil {
+		return nil, err
+	}
 	if s.opts.URL == "" {
+		// SQLite would take such a file for a new database, and throw its journal away.
+		if file, err := os.Stat(filepath.Join(dir, sqliteFile)); marker.found && (errors.Is(err, os.ErrNotExist) || err == nil && file.Size() == 0) {
+			return nil, s.strangerError(sqliteFile + " is missing or empty")
+		}
 		s.db, err = openSQLite(dir, s.opts.Scratch)
 	} else if s.cluster, err = openPostgres(ctx, s.opts.URL); err == nil {
 		s.db = s.cluster
@@ -127,12 +135,13 @@ func (s *Store) open(ctx context.Context) (*batch, error) {
 		if err := b.migrate(); err != nil {
 			return err
 		}
-		b.exec(`INSERT INTO meta (name, value) VALUES ('secret', $1) ON CONFLICT (name) DO NOTHING`, rand.Text())
-		b.row(`SELECT value FROM meta WHERE name = 'secret'`, nil, &s.secret)
-		return nil
+		return b.identify(marker)
 	}})
 	if err == nil && !s.opts.Scratch {
 		err = syncNewFolder(dir)
+	}
+	if err == nil && !marker.found {
+		err = s.writeMarker()
 	}
 	if err != nil {
 		b.disconnect()

@@ -6,6 +6,7 @@ import (
 	"database/sql"
 	"errors"
 	"io"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -64,6 +65,25 @@ func TestANewerFormatIsRefused(t *testing.T) {
 	_ = db.Close()
 	if _, err := store.Open(ctx, store.Options{Dir: dir}); err == nil || !strings.Contains(err.Error(), "newer Waybill") {
 		t.Errorf("Open gave %v", err)
+	}
+}
+
+func TestALostDatabaseIsNeverTakenForANewOne(t *testing.T) {
+	other := t.TempDir()
+	_ = open(t, store.Options{Dir: other}).Close()
+	for want, lose := range map[string]func(db string) error{
+		"missing or empty":    os.Remove,
+		"is missing or empty": func(db string) error { return os.Truncate(db, 0) },
+		"is another one":      func(db string) error { return os.Rename(filepath.Join(other, "waybill.db"), db) },
+	} {
+		dir := t.TempDir()
+		_ = open(t, store.Options{Dir: dir}).Close()
+		must(0, lose(filepath.Join(dir, "waybill.db")))
+		for range 2 {
+			if _, err := store.Open(ctx, store.Options{Dir: dir}); err == nil || !strings.Contains(err.Error(), want) {
+				t.Errorf("Open gave %v, want %q", err, want)
+			}
+		}
 	}
 }
 
