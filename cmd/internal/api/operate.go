@@ -38,6 +38,7 @@ func getEngine(_ context.Context, s *service.Service, _ None) (EngineInfo, error
 type Status struct {
 	EngineInfo
 	Connectors []engine.ConnectorStatus `json:"connectors"`
+	Nodes      []engine.Node            `json:"nodes,omitempty" doc:"The nodes that share a PostgreSQL store."`
 	Outbox     alerts.Outbox            `json:"outbox"`
 	Incidents  int                      `json:"incidents" doc:"How many are open."`
 	Silences   []alerts.Silence         `json:"silences,omitempty"`
@@ -54,6 +55,9 @@ func getStatus(ctx context.Context, s *service.Service, _ None) (status Status, 
 		for i := range status.Connectors {
 			status.Connectors[i].Parked, status.Connectors[i].Enabled = false, true
 		}
+	}
+	if status.Nodes, err = s.Engine.Nodes(ctx); err != nil {
+		return status, err
 	}
 	if status.Outbox, err = s.Alerts.Outbox(ctx); err != nil {
 		return status, err

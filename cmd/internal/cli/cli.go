@@ -66,6 +66,7 @@ func (a *app) commands() map[string][]*cobra.Command {
 			a.alertsCommand(),
 		},
 		groupOther: {
+			a.storeCommand(),
 			a.tokenCommand(),
 			a.versionCommand(),
 		},

@@ -35,12 +35,15 @@ DONE counts the files that a source received, and elsewhere the steps that succe
 func (a *app) printStatus(s api.Status) {
 	if s.Running {
 		a.sayf("Waybill is running as process %d, since %s.", s.PID, a.when(s.Started))
+	} else if len(s.Nodes) > 0 {
+		a.sayf("Waybill is not running on this node. Start it with: %s", a.command("run"))
 	} else {
 		a.sayf("Waybill is not running. Start it with: %s", a.command("run"))
 	}
 	if s.Unloaded != "" {
 		a.sayf("The flow file does not load in this shell, so only connectors with unfinished or failed steps are listed. See: %s", a.command("check"))
 	}
+	a.printNodes(s.Nodes)
 	a.sayf("")
 	t := a.table("", "CONNECTOR", "TYPE", "DONE", "QUEUED", "SENDING", "RETRYING", "AWAITING ACK", "FAILED", "STATE")
 	failed := 0
@@ -79,6 +82,28 @@ func (a *app) printStatus(s api.Status) {
 	if s.Incidents > 0 {
 		a.sayf("%s: %s", flow.Plural(s.Incidents, "open incident"), a.command("incidents"))
 	}
+}
+
+func (a *app) printNodes(nodes []engine.Node) {
+	if len(nodes) == 0 {
+		return
+	}
+	a.sayf("")
+	t := a.table("", "NODE", "JOINED", "STATE")
+	for _, n := range nodes {
+		state := "running"
+		if !n.Alive {
+			state = "last seen " + a.when(n.Seen)
+		}
+		if n.Differs {
+			state += "; its flows differ from the oldest node's"
+		}
+		if n.Self {
+			state += " (this node)"
+		}
+		t.row(n.Name, a.clock(n.Joined), state)
+	}
+	t.end()
 }
 
 func stateOf(c engine.ConnectorStatus) string {

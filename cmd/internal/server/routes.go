@@ -23,14 +23,10 @@ func (s *Server) routes() http.Handler {
 // LoginURL returns a link that logs in to the console for an hour.
 func (s *Server) LoginURL() string { return s.URL() + console.LoginPath(s.Service, s.Token) }
 
-// ready is open to all, so it names no path and no cause.
 func (s *Server) ready(w http.ResponseWriter, _ *http.Request) {
-	switch {
-	case !s.Engine.Running():
-		http.Error(w, "not running", http.StatusServiceUnavailable)
-	case s.Engine.Store().Room() != nil:
-		http.Error(w, "the disk is too full to take files", http.StatusServiceUnavailable)
-	default:
-		fmt.Fprintln(w, "ready")
+	if err := s.Engine.Ready(); err != nil {
+		http.Error(w, err.Error(), http.StatusServiceUnavailable)
+		return
 	}
+	fmt.Fprintln(w, "ready")
 }

@@ -76,20 +76,23 @@ func OpenToRead(ctx context.Context, path string, at config.Location) (*Service,
 		s.Unloaded = err
 		cfg = &config.Config{Store: at.Store, Payloads: at.Payloads, Site: flow.Site{Data: at.Data, ConsoleURL: at.ConsoleURL, Timezone: at.Timezone}}
 	}
-	if _, err := os.Stat(filepath.Join(at.Data, "waybill.db")); errors.Is(err, fs.ErrNotExist) && at.Store == "" {
+	if at.Store == "" && !HasEmbeddedStore(at.Data) {
 		if s.scratch, err = os.MkdirTemp("", "waybill-"); err != nil {
 			return nil, err
 		}
-		cfg.Site.Data = s.scratch
+		cfg.Site.Data, cfg.Payloads = s.scratch, ""
 	}
 	return s, s.open(ctx, cfg, Options{})
 }
 
+// HasEmbeddedStore is false only if a data folder surely has none.
+func HasEmbeddedStore(data string) bool {
+	_, err := os.Stat(filepath.Join(data, "waybill.db"))
+	return !errors.Is(err, fs.ErrNotExist)
+}
+
 func (s *Service) open(ctx context.Context, cfg *config.Config, opts Options) error {
-	if cfg.Store != "" || cfg.Payloads != "" {
-		return &FlowFileError{errors.New("this build has only the embedded store; remove store and payloads from the flow file")}
-	}
-	st, err := store.Open(ctx, store.Options{Dir: cfg.Site.Data, Scratch: s.scratch != ""})
+	st, err := store.Open(ctx, store.Options{Dir: cfg.Site.Data, URL: cfg.Store.Reveal(), Payloads: cfg.Payloads, Scratch: s.scratch != ""})
 	if err != nil {
 		return errors.Join(err, os.RemoveAll(s.scratch))
 	}
@@ -97,7 +100,7 @@ func (s *Service) open(ctx context.Context, cfg *config.Config, opts Options) er
 	Withdraw(cfg.Site.Data)
 	s.Opened = time.Now().UTC()
 	s.Log = applog.New(cfg, opts.Terminal, opts.Log)
-	s.Alerts = alerts.New(cfg, st, alerts.Options{Log: s.Log})
+	s.Alerts = alerts.New(cfg, st, alerts.Options{Now: st.Now, Log: s.Log})
 	if s.Engine, err = engine.New(ctx, cfg, st, engine.Options{Log: s.Log, Sink: s.Alerts}); err != nil {
 		return errors.Join(err, s.Close())
 	}

@@ -1,0 +1,32 @@
+package main
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/waybill-flow/waybill/flow"
+	"github.com/waybill-flow/waybill/flow/store/pgtest"
+)
+
+func TestWaitingWorkMovesToPostgreSQL(t *testing.T) {
+	s := newSite(t)
+	database := pgtest.New(t)
+	connectors, large := []string{inbox + "out}", "out: {type: folder.send, path: out}"}, strings.Repeat("x", 3<<20)
+	s.flows("", connectors...)
+	s.write("large", large)
+	s.run("submit", "f/in", "large")
+	s.contains(s.exits(2, "store", "copy"), "postgres://")
+
+	s.env = []string{"STORE=" + database.URL}
+	s.flows("store: ${STORE}\npayloads: shared", connectors...)
+	s.contains(s.run("store", "copy"), "1 job, 1 step and 1 payload file")
+	s.job("large", flow.StatusRunning)
+	s.start()
+	defer s.stop()
+	// The running node answers a shell that lacks the database's address.
+	s.env = nil
+	if s.job("large", flow.StatusSucceeded); s.read("out/large") != large {
+		t.Error("the payload did not come along")
+	}
+	s.contains(s.run("status"), "running (this node)")
+}
