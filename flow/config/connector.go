@@ -88,6 +88,8 @@ func (l *loader) findType(c *connector) bool {
 	}
 	if len(family) > 0 {
 		names = family
+	} else if protocol, _, _ := strings.Cut(key.Type, "."); slices.Contains([]string{"email", "mail", "smtp"}, protocol) {
+		names = []string{"notify"}
 	}
 	l.Errorf(at.Place, "unknown type %s; %s", strict.Quote(at.Text), l.Choices(key.Type, names))
 	return false

@@ -210,10 +210,12 @@ func describeCycle(cycle []*connector) string {
 func (l *loader) warn(hasSink bool) {
 	before := map[*connector][]*connector{}
 	ledTo := map[*connector]bool{}
-	var tellers []*connector
+	var tellers, red []*connector
 	for _, c := range l.connectors {
 		for _, e := range c.edges {
-			ledTo[e.to] = true
+			if ledTo[e.to] = true; e.is("on_error") || e.is("on_job_failed") {
+				red = append(red, e.to)
+			}
 			if e.isBlue() && c.Enabled {
 				before[e.to] = append(before[e.to], c)
 			}
@@ -223,7 +225,13 @@ func (l *loader) warn(hasSink bool) {
 		}
 	}
 	tells := reach(tellers, func(c *connector) []*connector { return before[c] })
+	hasError := reach(red, (*connector).successors)
 	for _, c := range l.connectors {
+		for _, key := range c.given.Entries() {
+			if ledTo[c] && !hasError[c] && strings.Contains(key.Text, "{{") && strings.Contains(key.Text, ".Error") {
+				l.Warnf(key.Place, "%s uses .Error, but no red path leads to %s; name it in on_error, not in next", key.Key, c.Address)
+			}
+		}
 		if !ledTo[c] && c.Type.Role != flow.RoleSource {
 			l.Warnf(c.Place, "nothing leads to %s; name it in another connector's next or on_error, or remove it", c.Address)
 		}

@@ -155,6 +155,11 @@ func (l *loader) addConnector(address flow.Address, flowName string, n *strict.N
 		l.Errorf(n.Place, "duplicate connector %s; it is also at %s, so remove or rename one", address, first.Place)
 		return
 	}
+	if len(n.Entries()) == 0 && slices.ContainsFunc(ConnectorKeys(), func(f strict.Field) bool { return f.Key == n.Key }) {
+		l.Errorf(n.Place, "%s stands where a connector's name does; indent it one level further, below its connector", strict.Quote(n.Key))
+		l.incomplete = true
+		return
+	}
 	if slices.ContainsFunc(n.Entries(), func(key *strict.Node) bool { return key.Get("type") != nil }) {
 		l.incomplete = true // the next connector, indented too far
 	}

@@ -99,7 +99,11 @@ func (r *run) unknownKey(entry, previous *Node, where string, fields []Field, ou
 	words := append([]string{entry.Key}, otherWords[entry.Key]...)
 	for i, word := range words {
 		if slices.Contains(keys, word) {
-			r.Errorf(entry.Place, "%s; did you mean %q?", unknown, word)
+			var catch string
+			if word == "max_attempts" && strings.Contains(entry.Key, "retries") {
+				catch = " It counts the first attempt, so 5 retries are 6."
+			}
+			r.Errorf(entry.Place, "%s; did you mean %q?%s", unknown, word, catch)
 			return word
 		}
 		if parents := parentsOf(word, fields); len(parents) > 0 {
