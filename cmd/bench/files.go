@@ -1,0 +1,206 @@
+package main
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"time"
+
+	"github.com/waybill-flow/waybill/connectors/sftp/sftptest"
+	"github.com/waybill-flow/waybill/flow/flowtest"
+)
+
+// A batch is a number of files of one size, each with bytes of its own that do not compress.
+type batch struct{ files, size int }
+
+// scaledTo shrinks the number of files, or the size of a single one.
+func (b batch) scaledTo(t *trial) batch {
+	if b.files == 1 {
+		return batch{1, t.scaled(b.size)}
+	}
+	return batch{t.scaled(b.files), b.size}
+}
+
+func (batch) name(number int) string { return fmt.Sprintf("file-%07d.bin", number) }
+
+func (b batch) content(number int) io.Reader {
+	var seed [32]byte
+	binary.BigEndian.PutUint64(seed[:], uint64(number))
+	return io.LimitReader(rand.NewChaCha8(seed), int64(b.size))
+}
+
+func (b batch) each(t *trial, work func(number int) error) {
+	t.parallel(runtime.NumCPU(), b.files, func(int) func(int) error { return work })
+}
+
+func (b batch) write(t *trial, dir string) {
+	b.each(t, func(number int) error { return writeFile(filepath.Join(dir, b.name(number)), b.content(number), false) })
+	t.must(flushFolder(dir))
+}
+
+func writeFile(path string, content io.Reader, sync bool) error {
+	file, err := os.Create(path)
+	if err != nil {
+		return err
+	}
+	if _, err = io.Copy(file, content); err == nil && sync {
+		err = file.Sync()
+	}
+	return errors.Join(err, file.Close())
+}
+
+// check requires that dir holds the batch and nothing else.
+func (b batch) check(t *trial, dir string) {
+	if found := len(try(os.ReadDir(dir))(t)); found != b.files {
+		t.Fatalf("%d files were delivered in place of %d", found, b.files)
+	}
+	b.each(t, func(number int) error {
+		file, err := os.Open(filepath.Join(dir, b.name(number)))
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		if !bytes.Equal(digest(file), digest(b.content(number))) {
+			return fmt.Errorf("%s was delivered with wrong bytes", b.name(number))
+		}
+		return nil
+	})
+}
+
+// digest is nil for what cannot be read.
+func digest(r io.Reader) []byte {
+	hash := sha256.New()
+	if _, err := io.Copy(hash, r); err != nil {
+		return nil
+	}
+	return hash.Sum(nil)
+}
+
+// A route is the way of a batch from one folder to another.
+type route int
+
+const (
+	local route = iota
+	upload
+	download
+)
+
+// A transfer is a batch on a route, with the round trip of its link.
+type transfer struct {
+	batch
+	route     route
+	roundTrip time.Duration
+}
+
+// A site is a transfer that is set up. The server's port leads through the delay.
+type site struct {
+	transfer
+	t        *trial
+	from, to string
+	server   *sftptest.Server
+	port     int
+}
+
+// by measures one way to move the files.
+func (x transfer) by(move func(site) sample) func(*trial) sample {
+	return func(t *trial) sample {
+		s := site{transfer: x, t: t, from: t.folder("from"), to: t.folder("to")}
+		s.batch = x.scaledTo(t)
+		if x.route != local {
+			s.server = sftptest.New(t, sftptest.Options{})
+			if s.port = s.server.Port; x.roundTrip > 0 {
+				link := flowtest.NewProxy(t, s.server.Addr)
+				link.Delay(x.roundTrip / 2)
+				s.port = link.Port
+			}
+		}
+		s.write(t, s.from)
+		got := move(s)
+		s.check(t, s.to)
+		return got
+	}
+}
+
+// runOnce is a whole `waybill run --once`, with further keys for the source and the target.
+func runOnce(sourceKeys, targetKeys string) func(site) sample {
+	return func(s site) sample {
+		source, target := folderIn(s.from), folderOut(s.to)
+		switch s.route {
+		case upload:
+			target = s.sftpKeys("sftp.send", s.to)
+		case download:
+			source = s.sftpKeys("sftp.receive", s.from) + ", after: delete"
+		}
+		return emptyStore(s.t, chain("files", source+sourceKeys, target+targetKeys)).launch("run", "--once").whole(s.files)
+	}
+}
+
+func (s site) sftpKeys(connector, dir string) string {
+	return fmt.Sprintf("type: %s, host: 127.0.0.1, port: %d, username: %q, key_file: %q, host_key: %q, path: %q",
+		connector, s.port, s.server.User, s.server.KeyFile, s.server.HostKey, dir)
+}
+
+// rclone is tuned: no hash check, no times and no listing of the target. It uses a temporary name too.
+func rclone(s site) sample {
+	from, to := s.from, s.to
+	args := []string{"copy", "--config", s.t.write("rclone.conf", ""), "--no-check-dest", "--no-traverse", "--ignore-checksum", "--retries", "1"}
+	switch s.route {
+	case upload:
+		to = ":sftp:" + to
+	case download:
+		from = ":sftp:" + from
+	}
+	if s.route != local {
+		args = append(args, "--sftp-host", "127.0.0.1", "--sftp-port", fmt.Sprint(s.port), "--sftp-user", s.server.User,
+			"--sftp-key-file", s.server.KeyFile, "--sftp-disable-hashcheck", "--sftp-set-modtime=false", "--sftp-shell-type", "none")
+	}
+	return s.t.start(s.t.command(s.t.installed("rclone"), append(args, from, to)...)).whole(s.files)
+}
+
+// openSSH uploads each file under a temporary name, and renames it.
+func openSSH(s site) sample {
+	var script strings.Builder
+	fmt.Fprintf(&script, "@lcd %q\n@cd %q\n", s.from, s.to)
+	for number := range s.files {
+		fmt.Fprintf(&script, "@put %[1]s %[1]s.tmp\n@rename %[1]s.tmp %[1]s\n", s.name(number))
+	}
+	return s.t.start(s.t.command(s.t.installed("sftp"), "-q", "-F", "none", "-b", s.t.write("script", script.String()),
+		"-i", s.server.KeyFile, "-o", "IdentitiesOnly=yes", "-o", "UserKnownHostsFile="+s.server.KnownHosts,
+		"-P", fmt.Sprint(s.port), s.server.User+"@127.0.0.1")).whole(s.files)
+}
+
+// syncedCopy creates, syncs and renames each file in turn, and syncs the folder.
+func syncedCopy(s site) sample {
+	t := s.t
+	folder := try(os.Open(s.to))(t)
+	defer folder.Close()
+	took := timed(func() {
+		for number := range s.files {
+			data, path := try(os.ReadFile(filepath.Join(s.from, s.name(number))))(t), filepath.Join(s.to, s.name(number))
+			t.must(errors.Join(t.ctx.Err(), writeFile(path+".tmp", bytes.NewReader(data), true), os.Rename(path+".tmp", path)))
+			if runtime.GOOS != "windows" { // which cannot sync a folder
+				t.must(folder.Sync())
+			}
+		}
+	})
+	return sample{seconds: took.Seconds(), messages: s.files}
+}
+
+// keep takes files that stay where they are, and then looks at them again and must take none.
+func keep(files int) func(*trial) sample {
+	return transfer{batch: batch{files, kib}}.by(func(s site) sample {
+		n := emptyStore(s.t, chain("files", folderIn(s.from)+unsettled+", after: keep", folderOut(s.to)))
+		first := n.launch("run", "--once").whole(s.files)
+		s.t.name += " again"
+		again := n.launch("run", "--once").whole(0)
+		return first.noting("a second run, with nothing new: %s, %s", duration(again.seconds), memory(again.peak))
+	})
+}

@@ -1,0 +1,138 @@
+package main
+
+import (
+	"encoding/json"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/waybill-flow/waybill/flow"
+	"github.com/waybill-flow/waybill/flow/flowtest"
+)
+
+const million = 1_000_000
+
+// shared returns a data folder that fill fills once for all rows.
+func (t *trial) shared(name string, fill func(data string)) string {
+	data := filepath.Join(t.lasting.dir, name)
+	if whole, begun := t.filled[name]; !begun {
+		t.Logf("filling the store of %s", name)
+		t.filled[name] = false
+		line := t.name
+		t.name = "filling " + name
+		t.Logf("filled in %s", timed(func() { fill(data) }).Round(time.Second))
+		t.name, t.filled[name] = line, true
+		t.must(flushFolder(data))
+	} else if !whole {
+		t.Fatalf("the store of %s could not be filled", name)
+	}
+	return data
+}
+
+// deadPartner is an address that refuses connections until the benchmark ends.
+func (t *trial) deadPartner() string {
+	if t.dead == "" {
+		t.must(t.lasting.attempt(func(lasting *trial) { t.dead = flowtest.DeadAddr(lasting) }))
+	}
+	return t.dead
+}
+
+// millionStored is a node whose store has a million finished jobs, each relayed and checked.
+func millionStored(t *trial, chain string) *node {
+	return t.newNode(t.shared("stored jobs", func(data string) {
+		p := t.newPartner(noise(kib), t.scaled(million), nil)
+		t.newNode(data, flows(relayFlow(p))).serve().relay(p, 2*relayConnections)
+	}), flows(chain))
+}
+
+// millionWaiting is a node whose store has a million steps that wait to retry a dead partner. They
+// are the items of a thousand split files.
+func millionWaiting(t *trial, other string) *node {
+	stuck := chain("stuck", httpIn("/stuck"), "type: split, format: lines", httpOut(t.deadPartner())+", retry: {interval: 12h}")
+	return t.newNode(t.shared("waiting steps", func(data string) {
+		files := t.scaled(million / 1000)
+		n := t.newNode(data, flows(stuck)).serve()
+		c, file := t.dial(n.listen), []byte(strings.Repeat("an item that waits for its partner\n", 1000))
+		for range files {
+			t.must(c.post("/stuck", file))
+		}
+		t.until("every step to wait", func() bool { return n.status("stuck/out").Retrying == files*1000 })
+		n.stop()
+	}), flows(stuck, other))
+}
+
+// idleRelay is the relay flow, for a row that sends nothing through it.
+func idleRelay(t *trial) string { return chain("relay", httpIn(relayPath), httpOut(t.deadPartner())) }
+
+// timers has each message refused once, and takes how much later than its interval the retry arrives.
+func timers(t *trial) sample {
+	const interval = time.Second
+	messages := t.scaled(1000)
+	refused, late := make([]atomic.Pointer[time.Time], messages), make([]atomic.Int64, messages)
+	p := t.newPartner(noise(kib), messages, func(number int) bool {
+		if refused[number].CompareAndSwap(nil, new(time.Now())) {
+			return false
+		}
+		late[number].Store(int64(time.Since(*refused[number].Load()) - interval))
+		return true
+	})
+	n := millionWaiting(t, chain("relay", httpIn(relayPath), httpOut(p.addr)+", retry: {interval: "+interval.String()+"}")).serve()
+	c := t.dial(n.listen)
+	for number := range messages {
+		t.must(c.post(relayPath, p.append(nil, number)))
+		t.sleep(time.Millisecond)
+	}
+	p.wait()
+	n.finish("relay/out")
+	p.check()
+	delays := make([]time.Duration, messages)
+	for i := range late {
+		if delays[i] = time.Duration(late[i].Load()); delays[i] < 0 {
+			t.Fatalf("a retry came %s early", -delays[i])
+		}
+	}
+	return n.sample(quantile(delays, 0.99), 0).noting("median %s", duration(quantile(delays, 0.5).Seconds()))
+}
+
+func restart(t *trial) sample {
+	n := millionWaiting(t, idleRelay(t))
+	took := timed(func() { n.serve() })
+	if waiting := n.status("stuck/out").Retrying; waiting == 0 {
+		t.Fatal("no step is waiting")
+	}
+	n.stop()
+	return n.sample(took, 0)
+}
+
+// oldJob is the word in a query that stands for the ID of a stored job.
+const oldJob = "JOB"
+
+// query times one look at the million stored jobs, whose answer must hold want.
+func query(text, want string, ask func(n *node, text string) string) func(*trial) sample {
+	return func(t *trial) sample {
+		n := millionStored(t, idleRelay(t)).serve()
+		var page struct{ Jobs []flow.Job }
+		t.must(json.Unmarshal(n.get("/api/v1/jobs?limit=1000"), &page))
+		if len(page.Jobs) == 0 {
+			t.Fatal("no job is stored")
+		}
+		var answer string
+		took := timed(func() { answer = ask(n, strings.ReplaceAll(text, oldJob, page.Jobs[len(page.Jobs)-1].ID)) })
+		if !strings.Contains(answer, want) {
+			t.Fatalf("the answer lacks %q: %.200s", want, answer)
+		}
+		n.stop()
+		return n.sample(took, 0)
+	}
+}
+
+func commandSide(args, want string) side {
+	return side{name: "`" + args + "`", targets: []target{within(100 * time.Millisecond)}, run: query(args, want, func(n *node, args string) string {
+		return n.t.start(n.command(strings.Fields(args)...)).wait().output()
+	})}
+}
+
+func pageSide(path, want string) side {
+	return side{name: "`" + path + "`", run: query(path, want, func(n *node, path string) string { return string(n.get(path)) })}
+}

@@ -1,0 +1,128 @@
+package main
+
+import "time"
+
+// A row is one kind of work, done by several sides. The others are compared with the first.
+type row struct {
+	name, work string
+	unit       unit
+	sides      []side
+}
+
+type side struct {
+	name    string
+	run     func(*trial) sample
+	targets []target
+	// once marks a side that takes too long to repeat.
+	once bool
+	// shareOfBare is a peer's usual rate over the bare relay's. It stands in for a peer that cannot be had.
+	shareOfBare float64
+}
+
+func by(name string, run func(*trial) sample, targets ...target) side {
+	return side{name: name, run: run, targets: targets}
+}
+
+func (s side) runOnce() side {
+	s.once = true
+	return s
+}
+
+func (s side) usually(shareOfBare float64) side {
+	s.shareOfBare = shareOfBare
+	return s
+}
+
+// tenfold is the same work at a usual size and at ten times that.
+func tenfold(usual, large string, size int, run func(size int) func(*trial) sample, targets ...target) []side {
+	return []side{by(usual, run(size), targets...), by(large, run(10*size), append(targets, linear)...).runOnce()}
+}
+
+const bareName = "bare `net/http`"
+
+func rows() []row {
+	const (
+		us   = "Waybill"
+		wan  = 50 * time.Millisecond
+		slow = 100 * time.Millisecond
+	)
+	var (
+		prompt    = runOnce(unsettled, "")
+		small     = transfer{batch{2000, 4 * kib}, upload, 0}
+		farUp     = transfer{batch{300, 4 * kib}, upload, wan}
+		farDown   = transfer{batch{300, 4 * kib}, download, wan}
+		large     = transfer{batch{1, gib}, upload, 0}
+		farLarge  = transfer{batch{1, 100 * mib}, upload, wan}
+		many      = transfer{batch{100_000, 4 * kib}, local, 0}
+		tenth     = transfer{batch{10_000, 4 * kib}, local, 0}
+		riverSide = by("River", river, faster(3)).usually(0.13)
+	)
+	return []row{
+		{"relay", "HTTP → HTTP, 1 KiB, 64 connections", perSecond, []side{
+			by(us, relay(emptyStore)),
+			by("Bento, SQLite buffer", benthos("bento", "{sqlite: {path: buffer.db}}", slowMessages), faster(8)).usually(0.052),
+			riverSide,
+			by("Benthos, no buffer", benthos("benthos", "{none: {}}", relayMessages), faster(0.8)).usually(0.53),
+			by(bareName, bare),
+		}},
+		{"relay-stored", "the same with a million jobs stored", perSecond, []side{
+			by(us, relay(millionStored), peakWithin(150*mib)), by("an empty store", relay(emptyStore), faster(0.75)),
+		}},
+		{"relay-waiting", "the same with a million steps waiting", perSecond, []side{
+			by(us, relay(millionWaiting), peakWithin(150*mib)), by("an empty store", relay(emptyStore), faster(0.75)),
+		}},
+		{"sftp-small", "folder → SFTP, 2,000 × 4 KiB", elapsed, []side{
+			by(us, small.by(prompt)), by("OpenSSH `sftp`", small.by(openSSH), faster(2)), by("rclone", small.by(rclone), faster(2)),
+			by("Waybill, default `settle`", small.by(runOnce("", ""))).runOnce(),
+		}},
+		{"sftp-far-up", "300 × 4 KiB up, 50 ms round trip", elapsed, []side{
+			by(us, farUp.by(prompt)), by("rclone", farUp.by(rclone), faster(10)).runOnce(),
+		}},
+		{"sftp-far-down", "300 × 4 KiB down, 50 ms round trip", elapsed, []side{
+			by(us, farDown.by(prompt)), by("rclone", farDown.by(rclone), faster(10)).runOnce(),
+		}},
+		{"sftp-large", "folder → SFTP, 1 GiB", elapsed, []side{
+			by(us, large.by(prompt), peakWithin(80*mib)), by("rclone", large.by(rclone), faster(0.9)),
+		}},
+		{"sftp-far-large", "100 MiB up, 50 ms round trip", elapsed, []side{
+			by(us, farLarge.by(prompt)), by("rclone", farLarge.by(rclone), faster(1)),
+		}},
+		{"sftp-striped", "the same with `stripes: 8`", elapsed, []side{
+			by(us, farLarge.by(runOnce(unsettled, ", stripes: 8"))), by("rclone", farLarge.by(rclone), faster(2.5)).runOnce(),
+		}},
+		{"folder", "folder → folder, 100,000 × 4 KiB", perSecond, []side{
+			by(us, many.by(prompt)).runOnce(), by("a copy that syncs each of 10,000 files", tenth.by(syncedCopy), faster(3)).runOnce(),
+			by("rclone, which syncs none", many.by(rclone)).runOnce(),
+		}},
+		{"latency", "one message through an idle engine, 202 to partner", elapsed, []side{by(us, latency, within(5*time.Millisecond))}},
+		{"timers", "99% of retries start within, with a million waiting", elapsed, []side{by(us, timers, within(50*time.Millisecond))}},
+		{"restart", "start to ready, with a million waiting", elapsed, []side{by(us, restart, within(time.Second))}},
+		{"commands", "commands, with a million jobs stored", apart, []side{
+			commandSide("jobs", "succeeded"), commandSide("status", "relay/out"), commandSide("show "+oldJob, "succeeded"),
+		}},
+		{"pages", "pages and filters, with a million jobs stored", apart, []side{
+			pageSide("/api/v1/jobs?status=succeeded", `"succeeded"`), pageSide("/api/v1/jobs?status=failed", `[]`),
+			pageSide("/api/v1/jobs?connector=out&before="+oldJob, `"jobs"`), pageSide("/api/v1/jobs?class=denied", `[]`),
+			pageSide("/api/v1/jobs?ref=absent", `[]`), pageSide("/api/v1/jobs?name=*absent*", `[]`),
+			pageSide("/api/v1/jobs?until=2020-01-01T00:00:00Z", `[]`),
+		}},
+		{"idle", "1,000 idle connectors, share of a core", share, []side{by(us, idle, belowShare(0.01)).runOnce()}},
+		{"as2-receive", "AS2 receive, 4 KiB, signed MDN", perSecond, []side{
+			by("Waybill, 1,000 messages", as2Receive(1000)), by("two RSA private operations", twoRSAOperations, faster(0.75)),
+			by("Waybill, 10,000 messages", as2Receive(10_000), linear).runOnce(),
+		}},
+		{"as2-in", "AS2 → folder, one file", elapsed, tenfold("102 MiB", "1 GiB", gib/10, as2In, peakWithin(80*mib))},
+		{"as2-out", "folder → AS2, one file", elapsed, tenfold("102 MiB", "1 GiB", gib/10, as2Out, peakWithin(80*mib))},
+		{"split", "split a CSV file, and deliver each row", elapsed, tenfold("100,000 rows", "1,000,000 rows", 100_000, split)},
+		{"retry", "bulk retry, until all are delivered", elapsed, tenfold("10,000 steps", "100,000 steps", 10_000, bulkRetry)},
+		{"retention", "remove old jobs, under the relay's load", elapsed, tenfold("10,000 jobs", "100,000 jobs", 10_000, retention)},
+		{"check", "`waybill check`", elapsed, tenfold("1,000 lines", "10,000 lines", 1000, check)},
+		{"keep", "folder → folder with `after: keep`", elapsed, tenfold("20,000 files", "200,000 files", 20_000, keep)},
+		{"postgres", "HTTP → HTTP, one node on PostgreSQL", perSecond, []side{
+			by(us, cluster(1, relayMessages, 0)), riverSide, by(bareName, bare).runOnce(),
+		}},
+		{"cluster", "HTTP → a partner that takes 100 ms, on PostgreSQL", perSecond, []side{
+			by("three nodes", cluster(3, 3840, slow)), by("one node", cluster(1, 1280, slow), faster(2.7)),
+		}},
+	}
+}
