@@ -108,31 +108,37 @@ func restart(t *trial) sample {
 // oldJob is the word in a query that stands for the ID of a stored job.
 const oldJob = "JOB"
 
-// query times one look at the million stored jobs, whose answer must hold want.
-func query(text, want string, ask func(n *node, text string) string) func(*trial) sample {
-	return func(t *trial) sample {
+// query is one look at the million stored jobs, whose answer must hold want.
+func query(text, want string, ask func(n *node, text string) (answer string, took time.Duration), targets ...target) side {
+	return by("`"+text+"`", func(t *trial) sample {
 		n := millionStored(t, idleRelay(t)).serve()
-		var page struct{ Jobs []flow.Job }
-		t.must(json.Unmarshal(n.get("/api/v1/jobs?limit=1000"), &page))
-		if len(page.Jobs) == 0 {
+		var newest struct{ Jobs []flow.Job }
+		t.must(json.Unmarshal(n.get("/api/v1/jobs?limit=1000"), &newest))
+		if len(newest.Jobs) == 0 {
 			t.Fatal("no job is stored")
 		}
-		var answer string
-		took := timed(func() { answer = ask(n, strings.ReplaceAll(text, oldJob, page.Jobs[len(page.Jobs)-1].ID)) })
+		answer, took := ask(n, strings.ReplaceAll(text, oldJob, newest.Jobs[len(newest.Jobs)-1].ID))
 		if !strings.Contains(answer, want) {
 			t.Fatalf("the answer lacks %q: %.200s", want, answer)
 		}
 		n.stop()
 		return n.sample(took, 0)
-	}
+	}, targets...)
 }
 
-func commandSide(args, want string) side {
-	return side{name: "`" + args + "`", targets: []target{within(100 * time.Millisecond)}, run: query(args, want, func(n *node, args string) string {
-		return n.t.start(n.command(strings.Fields(args)...)).wait().output()
-	})}
+func command(args, want string) side {
+	return query(args, want, func(n *node, args string) (string, time.Duration) {
+		p := n.t.start(n.command(strings.Fields(args)...)).wait()
+		return p.output(), p.took
+	}, within(100*time.Millisecond))
 }
 
-func pageSide(path, want string) side {
-	return side{name: "`" + path + "`", run: query(path, want, func(n *node, path string) string { return string(n.get(path)) })}
+func page(path, want string) side {
+	return query(path, want, func(n *node, path string) (answer string, took time.Duration) {
+		if !strings.HasPrefix(path, "/api/") {
+			n.logIn()
+		}
+		took = timed(func() { answer = string(n.get(path)) })
+		return answer, took
+	})
 }

@@ -98,13 +98,17 @@ func rows() []row {
 		{"timers", "99% of retries start within, with a million waiting", elapsed, []side{by(us, timers, within(50*time.Millisecond))}},
 		{"restart", "start to ready, with a million waiting", elapsed, []side{by(us, restart, within(time.Second))}},
 		{"commands", "commands, with a million jobs stored", apart, []side{
-			commandSide("jobs", "succeeded"), commandSide("status", "relay/out"), commandSide("show "+oldJob, "succeeded"),
+			command("jobs", "succeeded"), command("status", "relay/out"), command("show "+oldJob, "succeeded"),
 		}},
-		{"pages", "pages and filters, with a million jobs stored", apart, []side{
-			pageSide("/api/v1/jobs?status=succeeded", `"succeeded"`), pageSide("/api/v1/jobs?status=failed", `[]`),
-			pageSide("/api/v1/jobs?connector=out&before="+oldJob, `"jobs"`), pageSide("/api/v1/jobs?class=denied", `[]`),
-			pageSide("/api/v1/jobs?ref=absent", `[]`), pageSide("/api/v1/jobs?name=*absent*", `[]`),
-			pageSide("/api/v1/jobs?until=2020-01-01T00:00:00Z", `[]`),
+		{"console", "console pages, with a million jobs stored", apart, []side{
+			page("/", "relay"), page("/flows/relay/out", "relay"), page("/jobs", "relay"), page("/jobs/"+oldJob, "relay"),
+			page("/jobs?status=failed", "relay"),
+		}},
+		{"filters", "filters, with a million jobs stored", apart, []side{
+			page("/api/v1/jobs?status=succeeded", `"succeeded"`), page("/api/v1/jobs?status=failed", `[]`),
+			page("/api/v1/jobs?connector=out&before="+oldJob, `"jobs"`), page("/api/v1/jobs?class=denied", `[]`),
+			page("/api/v1/jobs?ref=absent", `[]`), page("/api/v1/jobs?name=*absent*", `[]`),
+			page("/api/v1/jobs?until=2020-01-01T00:00:00Z", `[]`),
 		}},
 		{"idle", "1,000 idle connectors, share of a core", share, []side{by(us, idle, belowShare(0.01)).runOnce()}},
 		{"as2-receive", "AS2 receive, 4 KiB, signed MDN", perSecond, []side{

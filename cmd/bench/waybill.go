@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -21,6 +22,7 @@ type node struct {
 	*process
 	t                           *trial
 	file, data, listen, console string
+	cookies                     []*http.Cookie
 }
 
 // newNode writes a flow file that ends with text. An empty data is a new folder.
@@ -89,12 +91,33 @@ func (n *node) serve() *node {
 	return n
 }
 
+// operator follows no redirect, so that the login page never passes for another.
+var operator = http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+
+func (n *node) token() string {
+	return strings.TrimSpace(string(try(os.ReadFile(filepath.Join(n.data, "token")))(n.t)))
+}
+
+// logIn opens the console's pages to get.
+func (n *node) logIn() {
+	answer, err := operator.PostForm("http://"+n.console+"/login", url.Values{"token": {n.token()}})
+	n.t.must(err)
+	defer answer.Body.Close()
+	if answer.StatusCode == http.StatusNotFound {
+		n.t.Skipf("this binary has no console")
+	}
+	n.cookies = answer.Cookies()
+}
+
 // get reads a page of the operators' listener.
 func (n *node) get(path string) []byte {
 	t := n.t
 	request := try(http.NewRequestWithContext(t.ctx, http.MethodGet, "http://"+n.console+path, nil))(t)
-	request.Header.Set("Authorization", "Bearer "+strings.TrimSpace(string(try(os.ReadFile(filepath.Join(n.data, "token")))(t))))
-	answer, err := http.DefaultClient.Do(request)
+	request.Header.Set("Authorization", "Bearer "+n.token())
+	for _, cookie := range n.cookies {
+		request.AddCookie(cookie)
+	}
+	answer, err := operator.Do(request)
 	t.must(err)
 	defer answer.Body.Close()
 	body := try(io.ReadAll(answer.Body))(t)
