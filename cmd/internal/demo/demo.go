@@ -125,7 +125,11 @@ func (d *demo) invite() {
   waybill retry --status failed          # delivers the fifth file, and tells the admin
   echo hello > outbox/invoices/mine.txt  # or into outbox/orders or outbox/shipments
 
+Or open the console, with this link that logs you in for an hour:
+
+  %s
+
 What the partners get is in partners/. Ctrl-C ends the demo and removes the whole folder.
 
-`, d.latest.ID)
+`, d.latest.ID, d.server.LoginURL())
 }
