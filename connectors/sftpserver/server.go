@@ -12,9 +12,9 @@ import (
 	"time"
 
 	"golang.org/x/crypto/ssh"
-	"golang.org/x/net/netutil"
 
 	"github.com/waybill-flow/waybill/flow"
+	"github.com/waybill-flow/waybill/flow/crowd"
 	"github.com/waybill-flow/waybill/flow/netcheck"
 )
 
@@ -87,7 +87,7 @@ func (c *connector) Listen(ctx context.Context, in flow.Intake) error {
 	defer s.drain()
 	running.Go(func() { s.sweepUntil(serving) })
 
-	limited := netutil.LimitListener(listener, c.MaxConnections)
+	limited := crowd.Limit(listener, c.MaxConnections)
 	defer context.AfterFunc(ctx, func() { limited.Close() })()
 	for {
 		conn, err := limited.Accept()

@@ -31,7 +31,7 @@ type settings struct {
 
 	MaxSize        flow.Size     `yaml:"max_size" default:"10GiB" min:"1B" doc:"The largest upload."`
 	MaxPending     flow.Size     `yaml:"max_pending" default:"20GiB" min:"1B" doc:"The most disk space for one user's uploads that are not jobs."`
-	MaxConnections int           `yaml:"max_connections" default:"512" min:"1" doc:"The most connections at once."`
+	MaxConnections int           `yaml:"max_connections" default:"512" min:"1" doc:"The most connections at once. One more displaces the longest silent one of the address that has most."`
 	MaxSessions    int           `yaml:"max_sessions" default:"32" min:"1" doc:"The most connections, and the most sessions, of one user at once."`
 	MaxOpenFiles   int           `yaml:"max_open_files" default:"256" min:"1" doc:"The most files and folders that one user has open at once."`
 	MaxBadLogins   int           `yaml:"max_bad_logins" default:"10" min:"1" doc:"After this many wrong passwords for one name from one address, its passwords are refused for ten minutes."`

@@ -12,10 +12,10 @@ import (
 	"time"
 
 	"github.com/hashicorp/go-hclog"
-	"golang.org/x/net/netutil"
 
 	"github.com/waybill-flow/waybill/flow"
 	"github.com/waybill-flow/waybill/flow/config"
+	"github.com/waybill-flow/waybill/flow/crowd"
 )
 
 // Limits of the partners' listener. Each connector limits its own bodies.
@@ -89,7 +89,7 @@ func (l *listener) serve(e *Engine, cfg *config.Config, routes []flow.Route) err
 	}
 	server := &http.Server{
 		Addr:              cfg.Listen,
-		Handler:           http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { (*l.router.Load()).ServeHTTP(w, r) }),
+		Handler:           l,
 		MaxHeaderBytes:    maxHeaderBytes,
 		ReadHeaderTimeout: readHeaderTimeout,
 		IdleTimeout:       keepAliveTimeout,
@@ -98,13 +98,21 @@ func (l *listener) serve(e *Engine, cfg *config.Config, routes []flow.Route) err
 	l.server, l.addr = server, socket.Addr()
 	e.log.Info("listening for partners", "address", socket.Addr().String(), "tls", certificate != nil)
 	e.background.Go(func() {
-		err := server.Serve(securing{netutil.LimitListener(socket, maxConnections), l})
+		err := server.Serve(securing{crowd.Limit(socket, maxConnections), l})
 		if !errors.Is(err, http.ErrServerClosed) {
 			e.trouble.of("").Raise(flow.ConditionListen, flow.Fail(flow.Temporary, "the partners' listener failed: %w", err).WithHint("Restart Waybill."))
 		}
 	})
 	e.trouble.of("").Clear(flow.ConditionListen)
 	return nil
+}
+
+func (l *listener) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	// net/http waits for a body that nobody reads. A connector that does read it sets its own deadlines.
+	if r.ContentLength != 0 {
+		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(readHeaderTimeout))
+	}
+	(*l.router.Load()).ServeHTTP(w, r)
 }
 
 // securing speaks TLS on each new connection while there is a certificate.

@@ -11,11 +11,11 @@ import (
 	"time"
 
 	"github.com/hashicorp/go-hclog"
-	"golang.org/x/net/netutil"
 
 	"github.com/waybill-flow/waybill/cmd/internal/api"
 	"github.com/waybill-flow/waybill/cmd/internal/service"
 	"github.com/waybill-flow/waybill/flow/config"
+	"github.com/waybill-flow/waybill/flow/crowd"
 )
 
 // Limits of the operators' listener. Each handler limits its own bodies.
@@ -56,7 +56,7 @@ func loadCertificate(cfg *config.Config) (*tls.Certificate, error) {
 }
 
 func (s *Server) serve() error {
-	socket := netutil.LimitListener(s.socket, maxConnections)
+	socket := crowd.Limit(s.socket, maxConnections)
 	if s.certificate.Load() != nil {
 		socket = tls.NewListener(socket, &tls.Config{
 			MinVersion:     tls.VersionTLS12,
