@@ -178,7 +178,7 @@ func (s *sender) receipt(key, etag string) flow.Receipt {
 func (s *sender) put(ctx context.Context, d flow.Delivery, key string) (etag string, _ error) {
 	body, err := d.Payload.Open()
 	if err != nil {
-		return "", flow.Fail(flow.Temporary, "cannot read the stored payload: %s", err.Error())
+		return "", files.Unreadable(err)
 	}
 	defer body.Close()
 	given := d.Header["Content-Type"]

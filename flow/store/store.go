@@ -91,7 +91,7 @@ func Open(ctx context.Context, opts Options) (*Store, error) {
 		if opts.URL != "" && !errors.Is(err, ErrInUse) {
 			where = "PostgreSQL"
 		}
-		return nil, fmt.Errorf("cannot open the store in %s: %w", where, errors.Join(err, s.release()))
+		return nil, fmt.Errorf("cannot open the store in %s: %w", where, errors.Join(explainDamage(err), s.release()))
 	}
 	go w.run()
 	return s, nil

@@ -215,13 +215,19 @@ func (a *placement) write(ctx context.Context, file string, exclusive bool) (*ta
 	err := inFolder(ctx, a.fs, file, func() error {
 		payload, err := a.Payload.Open()
 		if err != nil {
-			return flow.Fail(flow.Temporary, "cannot read the stored payload: %s", err.Error())
+			return Unreadable(err)
 		}
 		defer payload.Close()
 		*body = tally{Reader: payload}
 		return a.fs.Write(ctx, file, body, a.Payload.Size(), exclusive)
 	})
 	return body, err
+}
+
+// Unreadable keeps the words of an error in opening a payload. Its chain is left behind, or it would
+// pass for the partner's.
+func Unreadable(err error) *flow.Failure {
+	return flow.Fail(flow.Temporary, "cannot read the file: %s", err.Error()).WithHint("%s", flow.AsFailure(err).Hint)
 }
 
 // discard removes a file of our own, if that can be done quickly. The next attempt writes over it otherwise.
