@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
+	"github.com/waybill-flow/waybill/connectors/internal/files"
 	"github.com/waybill-flow/waybill/flow"
 	"github.com/waybill-flow/waybill/flow/s3client"
 )
