@@ -1,9 +1,11 @@
 package engine_test
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -124,4 +126,31 @@ func TestFilters(t *testing.T) {
 	page := must(r.Store().Jobs(ctx, store.Filter{}, "", 3))
 	equal(t, "the next page", names(must(r.Store().Jobs(ctx, store.Filter{}, page[2].ID, 3))), "a.xml")
 	equal(t, "UUID version", uuid.MustParse(page[0].ID).Version(), 7)
+}
+
+func TestFiltersFindTheirJobsAmongThousands(t *testing.T) {
+	r, _ := start(t, flowFile("out: {type: test.send, enabled: false, warn_after: 99d}", "rare: {type: test.send, enabled: false, warn_after: 99d}"))
+	for thousand := range 4 {
+		var putting sync.WaitGroup
+		for i := range 1000 {
+			putting.Go(func() { r.Put("f/out", fmt.Sprintf("inv-%d-%03d.xml", thousand, i), "") })
+		}
+		putting.Wait()
+		r.Put("f/rare", fmt.Sprint("rare", thousand), "")
+		r.Jump([]time.Duration{hour, -2 * hour, 3 * hour, 0}[thousand])
+	}
+	for want, f := range map[string]store.Filter{
+		"inv-0-007.xml":               {Name: "inv-0-007.xml"},
+		"inv-3-999.xml inv-1-999.xml": {Name: "*-[13]-999.?ml"},
+		"rare3 rare2 rare1 rare0":     {Connector: "rare"},
+		"rare2":                       {Name: "r*", Until: enginetest.Epoch.Add(-minute)},
+		"rare3 rare1":                 {Connector: "f/rare", Since: enginetest.Epoch.Add(minute)},
+		"inv-2-000.xml inv-0-000.xml": {Name: "*000*", Until: enginetest.Epoch, Flow: "f"},
+		"inv-1-500.xml":               {Name: "inv-1-500*", Status: "queued"},
+		"":                            {Name: "*absent*"},
+	} {
+		equal(t, f.String(), names(r.Jobs(f)), want)
+	}
+	first := must(r.Store().Jobs(ctx, store.Filter{Connector: "rare"}, "", 3))
+	equal(t, "the next page", names(must(r.Store().Jobs(ctx, store.Filter{Connector: "rare"}, first[2].ID, 3))), "rare0")
 }

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,7 +18,7 @@ func (s *Store) Backup(ctx context.Context, dir string) (copied Copied, err erro
 		return copied, errors.New("a store on PostgreSQL is backed up with its own tools: run pg_dump first, and then copy the payloads")
 	}
 	if _, err := os.Lstat(dir); !errors.Is(err, fs.ErrNotExist) {
-		return copied, errors.Join(err, fmt.Errorf("%s is there already; name a new folder", dir))
+		return copied, cmp.Or(err, fmt.Errorf("%s is there already; name a new folder", dir))
 	}
 	partial, err := os.MkdirTemp(filepath.Dir(dir), "."+filepath.Base(dir)+".partial-")
 	if err != nil {

@@ -23,6 +23,8 @@ type cache struct {
 	warm    []warmStep
 	warmed  int
 	lastJob int64
+	// visited is one more than the last block that each connector is known to have visited.
+	visited map[flow.Address]int64
 }
 
 type warmStep struct {
@@ -32,7 +34,9 @@ type warmStep struct {
 }
 
 // forget drops all that is remembered, as when it may no longer be true.
-func (c *cache) forget() { *c = cache{jobs: map[int64]*jobRow{}, steps: map[int64]*stepRow{}} }
+func (c *cache) forget() {
+	*c = cache{jobs: map[int64]*jobRow{}, steps: map[int64]*stepRow{}, visited: map[flow.Address]int64{}}
+}
 
 func (c *cache) hold(s *stepRow) {
 	c.steps[s.key] = s

@@ -61,49 +61,60 @@ func (s *Store) Jobs(ctx context.Context, f Filter, before string, limit int) ([
 	if _, key := parseID(before); key != 0 {
 		q.last = min(q.last, key-1)
 	}
-	c := new(conditions)
+	succeeded := "TRUE"
 	if f.Status == string(flow.Succeeded) {
-		c.and("status = 'succeeded'")
-		q.Status = ""
-	}
-	if q.states() == nil && f.Ref == "" {
-		q.jobConditions(c)
-	} else {
-		keys, err := q.jobKeys(ctx, limit)
-		if err != nil {
-			return nil, err
-		}
-		list := "0"
-		for _, key := range keys {
-			list += fmt.Sprintf(", %d", key)
-		}
-		c.and("id IN (" + list + ")")
+		succeeded, q.Status = "status = 'succeeded'", ""
 	}
 	var rows []*jobRow
-	query := fmt.Sprintf("SELECT id, body FROM jobs WHERE %s ORDER BY id DESC LIMIT %d", c.take(), limit)
-	if err := q.query(ctx, query, c.values, scanJobs(&rows)); err != nil {
+	read := func(c *conditions) error {
+		c.and(succeeded)
+		query := fmt.Sprintf("SELECT id, body FROM jobs WHERE %s ORDER BY id DESC LIMIT %d", c.take(), limit-len(rows))
+		return q.query(ctx, query, c.values, scanJobs(&rows))
+	}
+	if q.states() == nil && f.Ref == "" {
+		spans, err := q.spans(ctx)
+		for i := 0; err == nil && i < len(spans) && len(rows) < limit; i++ {
+			if spans[i].first <= q.last {
+				err = read(q.jobConditions(spans[i]))
+			}
+		}
+		return views(rows), err
+	}
+	keys, err := q.jobKeys(ctx, limit)
+	if err != nil {
 		return nil, err
 	}
+	c := new(conditions)
+	among, list := s.db.among(append(keys, 0))
+	c.values.add(list)
+	c.and(among)
+	err = read(c)
+	return views(rows), err
+}
+
+func views(rows []*jobRow) []flow.Job {
 	jobs := make([]flow.Job, len(rows))
 	for i, row := range rows {
 		jobs[i] = row.view()
 	}
-	return jobs, nil
+	return jobs
 }
 
 // jobConditions serves a filter that asks nothing of the steps' states.
-func (q *search) jobConditions(c *conditions) {
-	c.and("id BETWEEN " + c.values.add(q.first) + " AND " + c.values.add(q.last))
+func (q *search) jobConditions(within span) *conditions {
+	c := new(conditions)
+	c.and("id BETWEEN " + c.values.add(max(q.first, within.first)) + " AND " + c.values.add(min(q.last, within.last)))
 	if !q.Since.IsZero() || !q.Until.IsZero() {
 		c.and(q.period(c))
 	}
-	anyStep := "EXISTS (SELECT 1 FROM steps WHERE " + stepOfJob + " AND "
 	if q.Name != "" {
 		c.and(q.glob(c, "jobs.name"))
 	}
 	if q.connectors != nil {
-		c.and("(" + in(c, "source || ''", q.connectors) + " OR " + anyStep + in(c, "connector || ''", q.connectors) + "))")
+		anyStep := "EXISTS (SELECT 1 FROM steps WHERE " + stepOfJob + " AND " + in(c, "connector || ''", q.connectors) + ")"
+		c.and("(" + in(c, "source || ''", q.connectors) + " OR " + anyStep + ")")
 	}
+	return c
 }
 
 // jobKeys returns at least the newest limit jobs with a matching step. It skips the rest of a job

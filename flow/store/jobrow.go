@@ -73,6 +73,8 @@ func (b *batch) newJob(source flow.Address) *jobRow {
 		b.lastJob = max(stored>>stepBits, noted)
 	}
 	b.lastJob++
+	b.sealBefore(b.lastJob << stepBits)
+	b.visit(source, b.lastJob<<stepBits)
 	j := &jobRow{
 		key: b.lastJob << stepBits, Stamp: newStamp(), Source: source, Received: b.now,
 		Counts: flow.Counts{}, Outcomes: flow.Counts{},

@@ -58,6 +58,9 @@ func (s *Store) Purge(ctx context.Context, cutoff time.Time) (removed int, err e
 		}
 	}
 	return removed, s.write(ctx, func(b *batch) error {
+		if b.flush(); removed > 0 {
+			b.pruneBlocks()
+		}
 		b.exec(`DELETE FROM actions WHERE at < $1`, min(cutoff.UnixNano(), b.now.Add(-365*flow.Day).UnixNano()))
 		b.exec(`DELETE FROM traffic WHERE connector IN (SELECT connector FROM tallies) AND minute < $1`, b.now.Add(-trafficKept).UnixNano())
 		return nil

@@ -17,6 +17,8 @@ var coreSchema = []string{
 		received BIGINT NOT NULL, updated BIGINT NOT NULL, status TEXT NOT NULL, body {bytes} NOT NULL)`,
 	`CREATE INDEX jobs_ref ON jobs (ref) WHERE ref IS NOT NULL`,
 	`CREATE INDEX jobs_failed ON jobs (source, id) WHERE status = 'failed'`,
+	`CREATE TABLE blocks (block {key}, earliest BIGINT NOT NULL, latest BIGINT NOT NULL, names TEXT NOT NULL)`,
+	`CREATE TABLE visits (connector TEXT NOT NULL, block BIGINT NOT NULL, PRIMARY KEY (connector, block)) {compact}`,
 
 	`CREATE TABLE steps (id {key}, connector TEXT NOT NULL, name TEXT NOT NULL, item TEXT,
 		state TEXT NOT NULL, due BIGINT, class TEXT, ref TEXT, body {bytes} NOT NULL)`,
@@ -72,7 +74,7 @@ func (b *batch) migrate() error {
 	}
 	for _, migration := range migrations()[format:] {
 		for _, statement := range migration {
-			b.exec(b.store.db.ddl(statement))
+			b.exec(b.store.db.dialect(statement))
 		}
 		format++
 		b.setMeta("format", strconv.Itoa(format))

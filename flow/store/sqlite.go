@@ -60,12 +60,13 @@ func (db sqlite) reader() *sql.DB { return db.reads }
 
 func (db sqlite) writer(ctx context.Context) (*sql.Conn, error) { return db.writes.Conn(ctx) }
 
-func (sqlite) ddl(statement string) string {
+func (sqlite) dialect(statement string) string {
 	return strings.NewReplacer(
 		"{key}", "INTEGER PRIMARY KEY",
 		"{serial}", "INTEGER PRIMARY KEY AUTOINCREMENT",
 		"{bytes}", "BLOB",
 		"{compact}", "WITHOUT ROWID",
+		"{instr}", "instr",
 	).Replace(statement)
 }
 

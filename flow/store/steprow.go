@@ -144,6 +144,7 @@ func (b *batch) newStep(j *jobRow, from *stepRow, to flow.Address, via flow.Via,
 		}
 	}
 	b.hold(s)
+	b.visit(to, s.key)
 	b.fresh = append(b.fresh, s)
 	b.saveStep(s)
 	return s

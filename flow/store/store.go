@@ -66,8 +66,8 @@ type database interface {
 	reader() *sql.DB
 	// writer opens the connection on which batches run.
 	writer(ctx context.Context) (*sql.Conn, error)
-	// ddl fills in the column types {key}, {serial} and {bytes}, and the table option {compact}.
-	ddl(statement string) string
+	// dialect fills in the column types {key}, {serial} and {bytes}, the table option {compact} and the function {instr}.
+	dialect(statement string) string
 	// begin starts a transaction that no other writer overlaps. It says whether another process may
 	// have written since this one's last.
 	begin(b *batch) (disturbed bool)

@@ -90,6 +90,7 @@ func TestOpenAPIDescribesEveryAnswer(t *testing.T) {
 	step := get[FilePage](r, "GET /jobs/"+job+"/files", "").Files[1].ID
 	ids, connector := `{"ids": ["`+step+`"]}`, `{"connector": "f/out"}`
 	bodies := map[string]string{"retry": ids, "cancel": ids, "replay": ids, "pause": connector, "resume": connector, "silence": `{"connector": "f/out", "for": "1h"}`}
+	bodies["backup"] = fmt.Sprintf(`{"folder": %q}`, filepath.Join(t.TempDir(), "saved"))
 	queries := map[string]string{"submit": "?connector=f/in&name=b"}
 	for _, e := range endpoints() {
 		d := e.describe()

@@ -24,11 +24,13 @@ var (
 	Silence       = declare("silence", "POST /alerts/silence", "Holds back a connector's alerts for a while.", silence)
 	ListActions   = declare("listActions", "GET /actions", "Lists who did what, newest first.", listActions)
 	GetLog        = declare("getLog", "GET /log", "Returns the end of the application log, oldest first.", getLog)
+	Verify        = declare("verify", "GET /verify", "Accounts for every job and payload.", verify)
+	Backup        = declare("backup", "POST /backup", "Copies the embedded store into a new folder.", backup)
 )
 
 func endpoints() []endpoint {
 	return []endpoint{
 		GetEngine, GetStatus, ListJobs, Submit, GetJob, GetStep, ListFiles, GetFile, Retry, Cancel, Replay, Pause, Resume, Reload,
-		ListIncidents, ListAlerts, TestAlerts, Silence, ListActions, GetLog,
+		ListIncidents, ListAlerts, TestAlerts, Silence, ListActions, GetLog, Verify, Backup,
 	}
 }

@@ -67,6 +67,8 @@ func (a *app) commands() map[string][]*cobra.Command {
 		},
 		groupOther: {
 			a.storeCommand(),
+			a.verifyCommand(),
+			a.backupCommand(),
 			a.tokenCommand(),
 			a.versionCommand(),
 		},
