@@ -66,7 +66,7 @@ func addYesterday(s *site) (peak int) {
 	db := must(sql.Open("sqlite", filepath.Join(s.Engine.Config().Site.Data, "waybill.db")))
 	tx, random := must(db.Begin()), rand.New(rand.NewPCG(1, 2))
 	held := 0
-	for i := 1; i < 47; i++ {
+	for i := range 47 {
 		at := time.Now().Truncate(30 * time.Minute).Add(time.Duration(i-47) * 30 * time.Minute).UnixNano()
 		in := int(130-90*math.Cos(float64(i)/7)) + random.IntN(50)
 		out, throws := in+min(held, 150), 0
@@ -123,6 +123,12 @@ func TestEveryPageFits(t *testing.T) {
 	} {
 		b.look(name, path)
 	}
+
+	s.partner.Close()
+	s.submit("orders/outbox", "po-88217.json", invoice)
+	operator.eventuallySays("/", "1 connector down")
+	b.look("down-home", "/")
+	b.look("down-connector", "/flows/orders/bolt")
 }
 
 type screen struct {

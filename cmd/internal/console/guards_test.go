@@ -226,7 +226,10 @@ func TestOutsideTextStaysText(t *testing.T) {
 func TestPartnersListenerServesNoneOfIt(t *testing.T) {
 	s := newSite(t, smallFlows+"      door: {type: http.receive, path: /in, auth: none, next: acme}\n")
 	for _, path := range []string{"/", "/login", "/jobs", "/assets/live.js", "/metrics", "/api/v1/jobs"} {
-		response := must(http.Get("http://" + s.Engine.ListenAddr().String() + path))
+		response, err := http.Get("http://" + s.Engine.ListenAddr().String() + path)
+		if err != nil {
+			t.Fatal(err)
+		}
 		if response.Body.Close(); response.StatusCode != http.StatusNotFound {
 			t.Errorf("%s answers %s", path, response.Status)
 		}

@@ -3,7 +3,6 @@ package console_test
 import (
 	"fmt"
 	"net/http"
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -174,7 +173,7 @@ func TestAS2ReceiptAndCertificates(t *testing.T) {
 	}
 	parties := fmt.Sprintf("local: {id: US, certificate: '%[1]s.crt', key: '%[1]s.key'}, partner: {id: US, certificate: '%[1]s.crt'}", us)
 	s := newSite(t, smallFlows+"      door: {type: as2.receive, path: /as2, next: patient, "+parties+"}\n")
-	s.write(string(must(os.ReadFile(s.file))) + fmt.Sprintf("      cargo: {type: as2.send, url: 'http://%s/as2', %s}\n", s.Engine.ListenAddr(), parties))
+	s.write(s.read() + fmt.Sprintf("      cargo: {type: as2.send, url: 'http://%s/as2', %s}\n", s.Engine.ListenAddr(), parties))
 	s.reload()
 	c, job := s.as("vic"), s.await(s.submit("invoices/cargo", "a.edi", "ISA"), flow.StatusSucceeded)
 	step := must(s.Engine.Store().Job(t.Context(), job, store.StepPage{})).Steps[0]

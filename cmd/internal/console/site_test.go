@@ -46,7 +46,7 @@ type site struct {
 	*server.Server
 	t       testing.TB
 	file    string
-	partner string
+	partner *httptest.Server
 	refusal atomic.Pointer[string]
 }
 
@@ -62,7 +62,7 @@ func hash() string { return string(must(bcrypt.GenerateFromPassword([]byte(secre
 func newSite(t testing.TB, flows string) *site {
 	s := &site{t: t, file: filepath.Join(t.TempDir(), "flows.yaml")}
 	s.refuse("the folder /inbound is read-only")
-	partner := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	s.partner = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
 		if strings.Contains(string(body), "malformed") {
 			http.Error(w, "the field amount is not a number", http.StatusUnprocessableEntity)
@@ -70,8 +70,7 @@ func newSite(t testing.TB, flows string) *site {
 			http.Error(w, words, http.StatusForbidden)
 		}
 	}))
-	t.Cleanup(partner.Close)
-	s.partner = partner.URL
+	t.Cleanup(s.partner.Close)
 	s.write(fmt.Sprintf(`timezone: UTC
 listen: 127.0.0.1:0
 console:
@@ -79,7 +78,7 @@ console:
   users:
     - {username: olga, role: operator, password_hash: %q}
     - {username: vic, password_hash: %q}
-`, hash(), hash()) + strings.ReplaceAll(flows, "PARTNER", partner.URL))
+`, hash(), hash()) + strings.ReplaceAll(flows, "PARTNER", s.partner.URL))
 	s.start()
 	t.Cleanup(s.stop)
 	return s
@@ -87,6 +86,8 @@ console:
 
 func (s *site) refuse(words string) { s.refusal.Store(&words) }
 func (s *site) mend()               { s.refuse("") }
+
+func (s *site) read() string { return string(must(os.ReadFile(s.file))) }
 
 func (s *site) write(text string) {
 	if err := os.WriteFile(s.file, []byte(text), 0o600); err != nil {
@@ -96,7 +97,7 @@ func (s *site) write(text string) {
 
 // edit replaces the first match of a pattern in the flow file.
 func (s *site) edit(pattern, with string) {
-	text := string(must(os.ReadFile(s.file)))
+	text := s.read()
 	s.write(strings.Replace(text, regexp.MustCompile(pattern).FindString(text), with, 1))
 }
 
