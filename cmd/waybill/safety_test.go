@@ -2,6 +2,7 @@ package main
 
 import (
 	"net/http"
+	"net/http/cookiejar"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -87,6 +88,12 @@ func TestDemoRunsOnForTheNewcomer(t *testing.T) {
 	}
 	told("Ctrl-C ends the demo")
 	s.dir = regexp.MustCompile(`  cd (.*)`).FindStringSubmatch(s.log.String())[1]
+	jar, _ := cookiejar.New(nil)
+	home, err := (&http.Client{Jar: jar}).Get(regexp.MustCompile(`http\S+/login\S+`).FindString(s.log.String()))
+	s.must(err)
+	if home.Body.Close(); home.StatusCode != http.StatusOK || home.Request.URL.RequestURI() != "/" {
+		t.Errorf("the link to the console ends in %s at %s", home.Status, home.Request.URL)
+	}
 	s.run("check", "--connect")
 	s.run("retry", "--status", "failed")
 	s.write("outbox/shipments/mine.txt", "hello")

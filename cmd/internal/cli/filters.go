@@ -2,13 +2,13 @@ package cli
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/waybill-flow/waybill/cmd/internal/api"
+	"github.com/waybill-flow/waybill/cmd/internal/when"
 	"github.com/waybill-flow/waybill/flow"
 	"github.com/waybill-flow/waybill/flow/engine"
 	"github.com/waybill-flow/waybill/flow/store"
@@ -55,10 +55,10 @@ func (a *app) filter(cmd *cobra.Command, f *filters) (filter store.Filter, err e
 		return filter, err
 	}
 	filter, now := f.Filter, time.Now().In(a.zone)
-	if filter.Since, err = parseWhen(f.since, now, false); err != nil {
+	if filter.Since, err = when.Parse(f.since, now, false); err != nil {
 		return filter, usagef("--since: %w", err)
 	}
-	if filter.Until, err = parseWhen(f.until, now, true); err != nil {
+	if filter.Until, err = when.Parse(f.until, now, true); err != nil {
 		return filter, usagef("--until: %w", err)
 	}
 	if !filter.Until.IsZero() && filter.Until.Before(filter.Since) {
@@ -76,25 +76,4 @@ func (a *app) doubtNames(ctx context.Context, f store.Filter) {
 	if err == nil && status.Unloaded == "" && !slices.ContainsFunc(status.Connectors, func(c engine.ConnectorStatus) bool { return f.Names(c.Connector) }) {
 		a.notef("No connector fits %s. See their names with: %s", store.Filter{Flow: f.Flow, Connector: f.Connector}, a.command("status"))
 	}
-}
-
-// parseWhen reads a time in now's zone. With end, a date stands for its last moment.
-func parseWhen(text string, now time.Time, end bool) (time.Time, error) {
-	if text == "" {
-		return time.Time{}, nil
-	}
-	if day, err := time.ParseInLocation(time.DateOnly, text, now.Location()); err == nil && end {
-		return day.AddDate(0, 0, 1).Add(-time.Nanosecond), nil
-	}
-	for _, full := range []string{text, now.Format(time.DateOnly) + " " + text} {
-		for _, layout := range []string{time.RFC3339, time.DateOnly, time.DateTime, "2006-01-02 15:04", "2006-01-02T15:04:05", "2006-01-02T15:04"} {
-			if t, err := time.ParseInLocation(layout, full, now.Location()); err == nil {
-				return t, nil
-			}
-		}
-	}
-	if ago, err := flow.ParseDuration(text); err == nil {
-		return now.Add(-ago), nil
-	}
-	return time.Time{}, fmt.Errorf("%q is no time; write it as in 2h, 3d, 09:00, 2027-01-31 or '2027-01-31 09:00'", text)
 }

@@ -9,9 +9,9 @@ import (
 func (a *app) tokenCommand() *cobra.Command {
 	return a.reports(&cobra.Command{
 		Use:   "token",
-		Short: "Print the API token",
-		Long: `Print the token that the API takes. It is kept in the file "token" in the data
-folder. To change it, remove that file and restart Waybill.`,
+		Short: "Print the token for the console and the API",
+		Long: `Print the token that the console, the API and /metrics take. It is kept in the
+file "token" in the data folder. To change it, remove that file and restart Waybill.`,
 		Example: `  curl -H "Authorization: Bearer $(waybill token)" http://127.0.0.1:8470/api/v1/status`,
 		Args:    noArguments,
 		RunE: func(*cobra.Command, []string) error {

@@ -125,7 +125,9 @@ func TestEveryPageFits(t *testing.T) {
 	}
 
 	s.partner.Close()
-	s.submit("orders/outbox", "po-88217.json", invoice)
+	for i := range 5 {
+		s.await(s.submit("orders/outbox", fmt.Sprintf("po-%d.json", 88217+i), invoice), flow.StatusRetrying)
+	}
 	operator.eventuallySays("/", "1 connector down")
 	b.look("down-home", "/")
 	b.look("down-connector", "/flows/orders/bolt")

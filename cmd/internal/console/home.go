@@ -9,7 +9,6 @@ import (
 	"github.com/waybill-flow/waybill/cmd/internal/api"
 	"github.com/waybill-flow/waybill/flow"
 	"github.com/waybill-flow/waybill/flow/config"
-	"github.com/waybill-flow/waybill/flow/engine"
 	"github.com/waybill-flow/waybill/flow/store"
 )
 
@@ -29,7 +28,6 @@ type homeView struct {
 	Waiting, Failed int
 	Day             day
 	Latest          []flow.Job
-	Nodes           []engine.Node
 }
 
 type incidentView struct {
@@ -46,9 +44,6 @@ func (c *console) home(v *visit) (p *page, err error) {
 		return nil, err
 	}
 	if h.Incidents, err = c.incidents(ctx); err != nil {
-		return nil, err
-	}
-	if h.Nodes, err = c.Engine.Nodes(ctx); err != nil {
 		return nil, err
 	}
 	for _, row := range rowsOf(h.Status) {

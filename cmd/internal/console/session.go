@@ -6,7 +6,7 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/base64"
-	"encoding/json"
+	"fmt"
 	"net/http"
 	"strings"
 	"time"
@@ -39,7 +39,7 @@ type session struct {
 	User    string
 	Expires time.Time
 	// Role is the one in the flow file now.
-	Role string `json:"-"`
+	Role string
 }
 
 type sessions struct {
@@ -68,19 +68,21 @@ func (s sessions) credential(name string) (secret, role string) {
 }
 
 func (s sessions) issue(purpose, user string, life time.Duration) string {
-	claims, _ := json.Marshal(session{ID: rand.Text(), User: user, Expires: time.Now().Add(life)}) // plain fields cannot fail
 	secret, _ := s.credential(user)
-	body := encoding.EncodeToString(claims)
+	body := encoding.EncodeToString(fmt.Appendln(nil, user, time.Now().Add(life).Unix(), rand.Text()[:12]))
 	return body + "." + s.sign(purpose, body, secret)
 }
 
 // verify returns the zero session for a text that is forged or out of date.
 func (s sessions) verify(purpose, text string) session {
 	body, signature, _ := strings.Cut(text, ".")
+	claims, _ := encoding.DecodeString(body) // the signature is of the text as it came
 	var claimed session
-	if claims, err := encoding.DecodeString(body); err != nil || json.Unmarshal(claims, &claimed) != nil {
+	var expires int64
+	if _, err := fmt.Sscanln(string(claims), &claimed.User, &expires, &claimed.ID); err != nil {
 		return session{}
 	}
+	claimed.Expires = time.Unix(expires, 0)
 	secret, role := s.credential(claimed.User)
 	if role == "" || !same(signature, s.sign(purpose, body, secret)) || time.Now().After(claimed.Expires) {
 		return session{}

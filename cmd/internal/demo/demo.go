@@ -113,7 +113,8 @@ func (d *demo) introduce() {
 }
 
 func (d *demo) invite() {
-	d.printf("\nYour turn: the demo runs on, and Acme has mended its permissions. In another terminal:\n\n  cd %s\n", d.dir)
+	d.printf("\nYour turn: the demo runs on, and Acme has mended its permissions. This link logs you in to the console:\n\n  %s\n", d.server.LoginURL())
+	d.printf("\nOr, in another terminal:\n\n  cd %s\n", d.dir)
 	// After `go run` there is no waybill on the path.
 	self, err := os.Executable()
 	if found, _ := exec.LookPath("waybill"); err == nil && found != self {
