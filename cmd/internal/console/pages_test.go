@@ -157,7 +157,7 @@ func TestConnectorPage(t *testing.T) {
 	c := s.as("olga")
 	s.await(s.submit("invoices/patient", "a.xml", "x"), flow.StatusRetrying)
 	path := c.get("/flows").says("patient http.send 1 waiting").link("/flows/invoices/patient")
-	c.get(path).says("5 attempts, at 0s, 1h", "a.xml Retrying")
+	c.get(c.get(path).says("5 attempts, at 0s, 1h", "a.xml Retrying").link("/retry")).says("Retry 1 step?")
 	c.post("/silence", "connector", "invoices/patient", "for", "1h", "back", path).says("Silenced until", "by olga")
 
 	s.edit(`      patient: .*\n`, "")
