@@ -263,6 +263,9 @@ func (b *board) clearOrphans() {
 // is. In a hurry, news does not wait to be grouped.
 func (b *board) tell(silences map[flow.Address]Silence, hurry bool) (next time.Time) {
 	for _, i := range b.list {
+		if i.rewind(b.now) {
+			b.changed[i] = true
+		}
 		due, why := i.due(b.Alerts)
 		silence := silences[i.Connector]
 		if hurry && (why == dueNews || why == dueResolved) {

@@ -190,6 +190,16 @@ func (i *incident) due(c *config.Alerts) (time.Time, reason) {
 	return time.Time{}, notDue
 }
 
+// rewind brings the times that waits count from back to now, if the clock has been set back past them.
+func (i *incident) rewind(now time.Time) (changed bool) {
+	for _, t := range []*time.Time{&i.News.Since, &i.LastAlert, &i.Updated, &i.Resolved} {
+		if t.After(now.Add(time.Second)) {
+			*t, changed = now, true
+		}
+	}
+	return changed
+}
+
 // told starts the news afresh.
 func (i *incident) told(now time.Time) {
 	i.Alerts++

@@ -16,10 +16,12 @@ const certificateWarning = 30 * flow.Day
 
 // chores are the tasks that belong to no connector.
 type chores struct {
-	alerts, release, retention, health, certificates, parked, resync *task
+	alerts, release, retention, health, certificates, parked, resync, clock *task
 	// swept and purged are when retention last did so, and alerting says that the sink last worked on this node.
 	swept, purged time.Time
 	alerting      bool
+	// clocked is when the clock was last looked at.
+	clocked time.Time
 	// troubled is when the store last failed, in Unix nanoseconds.
 	troubled atomic.Int64
 }
@@ -28,12 +30,12 @@ func (e *Engine) newChores() *chores {
 	return &chores{
 		alerts: e.tasks.task(e.runAlerts), release: e.tasks.task(e.runRelease), retention: e.tasks.task(e.runRetention),
 		health: e.tasks.task(e.checkHealth), certificates: e.tasks.task(e.checkCertificates), parked: e.tasks.task(e.checkParked),
-		resync: e.tasks.task(e.runResync),
+		resync: e.tasks.task(e.runResync), clock: e.tasks.task(e.checkClock),
 	}
 }
 
 func (c *chores) wakeAll() {
-	for _, t := range []*task{c.alerts, c.release, c.retention, c.health, c.certificates, c.parked} {
+	for _, t := range []*task{c.alerts, c.release, c.retention, c.health, c.certificates, c.parked, c.clock} {
 		t.soon()
 	}
 }
@@ -135,6 +137,30 @@ func (e *Engine) checkHealth(context.Context) time.Time {
 	if now.Sub(time.Unix(0, e.chores.troubled.Load())).Abs() >= storeCalm {
 		e.trouble.of("").Clear(flow.ConditionStore)
 	}
+	return now.Add(time.Minute)
+}
+
+// checkClock keeps waits from growing when the clock is set back, now or while we were stopped.
+func (e *Engine) checkClock(ctx context.Context) time.Time {
+	now := e.now()
+	if last := e.chores.clocked; last.IsZero() || now.Before(last) {
+		tallies, err := e.store.Tallies(ctx)
+		if err != nil {
+			return e.storeFailed(ctx, err)
+		}
+		for connector, tally := range tallies {
+			if tally.Steps.Unfinished() == 0 {
+				continue
+			}
+			if steps, err := e.store.Rewind(ctx, connector); err != nil {
+				return e.storeFailed(ctx, err)
+			} else if steps > 0 {
+				e.log.Warn("the clock was set back; waits start afresh", "connector", connector, "steps", steps)
+				e.lane(connector).wake()
+			}
+		}
+	}
+	e.chores.clocked = now
 	return now.Add(time.Minute)
 }
 

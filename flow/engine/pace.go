@@ -17,6 +17,8 @@ const maxDigest = 2000
 // pace applies a connector's `rate` and `burst`. Its lane's lock guards it.
 type pace struct {
 	limiter *rate.Limiter
+	// counted is the latest time that the limiter has been told.
+	counted time.Time
 	burst   flow.Burst
 	// singles are the single sends within the burst's window, and last is the latest send of any kind.
 	singles []time.Time
@@ -36,6 +38,10 @@ func newPace(node *config.Node) pace {
 // allow returns how many steps may start now on the free workers, and the first time at which one may.
 func (p *pace) allow(now time.Time, free, busy int) (n int, opens time.Time) {
 	if p.limiter != nil {
+		if now.Before(p.counted) { // the clock was set back, and the limiter would wait for it to catch up
+			p.limiter.SetLimitAt(now, p.limiter.Limit())
+			p.counted = now
+		}
 		tokens := p.limiter.TokensAt(now)
 		if tokens < 1 {
 			return 0, now.Add(time.Duration(math.Ceil((1-tokens)/float64(p.limiter.Limit())*1e9)) + time.Microsecond)
@@ -76,6 +82,7 @@ func (p *pace) take(now time.Time, n int) (digest bool) {
 	}
 	if p.limiter != nil {
 		p.limiter.ReserveN(now, sends)
+		p.counted = now
 	}
 	return digest
 }
