@@ -17,10 +17,10 @@ import (
 func (w *world) settle(n *node, limit time.Duration) {
 	w.endLoad()
 	w.senders.Wait()
-	for left := -1; left != w.outstanding(); {
-		left = w.outstanding()
+	for left := -1; left != w.outstanding(""); {
+		left = w.outstanding("")
 		w.retryPoisoned(n)
-		if within(limit, func() bool { return w.outstanding() == 0 && n.idle() }) && !w.retryPoisoned(n) {
+		if within(limit, func() bool { return w.outstanding("") == 0 && n.idle() }) && !w.retryPoisoned(n) {
 			return
 		}
 	}

@@ -27,7 +27,7 @@ func (w *world) crash(binary string, kills int, limit time.Duration) []string {
 			w.t.Fatal("the engine ended by itself")
 		}
 		if n.kill(); i%100 == 0 {
-			w.t.Logf("%s: %d kills, %d deliveries outstanding", time.Now().Format(time.TimeOnly), i, w.outstanding())
+			w.t.Logf("%s: %d kills, %d deliveries outstanding", time.Now().Format(time.TimeOnly), i, w.outstanding(""))
 		}
 	}
 	time.Sleep(2100 * time.Millisecond) // a start spares the payloads of the two seconds before it
@@ -36,7 +36,7 @@ func (w *world) crash(binary string, kills int, limit time.Duration) []string {
 	w.auditSteps(n)
 	w.auditJobs(n)
 	w.auditFolders()
-	if kept := len(names(n.path("data", "payloads"))); kept != int(w.large.Load()) {
+	if kept := len(n.payloads()); kept != int(w.large.Load()) {
 		w.fault("left over: %d payload files for %d large files", kept, w.large.Load())
 	}
 	return w.verdict()
@@ -55,7 +55,7 @@ func (w *world) live(n *node, r *rand.Rand) {
 	}
 	n.start()
 	time.Sleep(life)
-	for late := time.After(time.Second); way > 3; {
+	for late := time.After(2 * time.Second); way > 3; {
 		select {
 		case <-late:
 			return

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"sync"
 )
 
@@ -27,7 +28,7 @@ type ledger struct {
 
 	mu      sync.Mutex
 	debts   map[debtKey]*debt
-	open    int
+	open    map[string]int
 	repeats int
 	faults  []string
 }
@@ -43,7 +44,9 @@ type debt struct {
 	id   string
 }
 
-func newLedger() *ledger { return &ledger{moments: make(chan string), debts: map[debtKey]*debt{}} }
+func newLedger() *ledger {
+	return &ledger{moments: make(chan string), debts: map[debtKey]*debt{}, open: map[string]int{}}
+}
 
 // owe is called before a file is handed to Waybill. Its sender then tries until it is acknowledged.
 func (l *ledger) owe(name string, data []byte, partners ...string) {
@@ -51,7 +54,7 @@ func (l *ledger) owe(name string, data []byte, partners ...string) {
 	defer l.mu.Unlock()
 	for _, partner := range partners {
 		l.debts[debtKey{partner, sha256.Sum256(data)}] = &debt{name: name}
-		l.open++
+		l.open[partner]++
 	}
 }
 
@@ -73,7 +76,7 @@ func (l *ledger) got(partner, name, id string, data []byte) {
 			l.faults = append(l.faults, fmt.Sprintf("misnamed: %s got %s as %q", partner, d.name, name))
 		}
 		d.paid, d.id = true, id
-		l.open--
+		l.open[partner]--
 	}
 }
 
@@ -90,10 +93,16 @@ func (l *ledger) fault(format string, args ...any) {
 	l.faults = append(l.faults, fmt.Sprintf(format, args...))
 }
 
-func (l *ledger) outstanding() int {
+// outstanding counts what the partners whose names begin with prefix have yet to get.
+func (l *ledger) outstanding(prefix string) (files int) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.open
+	for partner, open := range l.open {
+		if strings.HasPrefix(partner, prefix) {
+			files += open
+		}
+	}
+	return files
 }
 
 // close returns every fault, and a summary.
@@ -101,10 +110,24 @@ func (l *ledger) close() (faults []string, summary string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	faults = slices.Clone(l.faults)
+	paid := len(l.debts)
 	for key, d := range l.debts {
 		if !d.paid {
+			paid--
 			faults = append(faults, fmt.Sprintf("lost: %s never got %s", key.partner, d.name))
 		}
 	}
-	return faults, fmt.Sprintf("%d deliveries, %d repeats under the same ID", len(l.debts)-l.open, l.repeats)
+	return faults, fmt.Sprintf("%d deliveries, %d repeats under the same ID", paid, l.repeats)
+}
+
+// forgetDeliveries makes every file owed again.
+func (l *ledger) forgetDeliveries() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for key, d := range l.debts {
+		if d.paid {
+			d.paid = false
+			l.open[key.partner]++
+		}
+	}
 }

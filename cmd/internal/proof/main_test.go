@@ -19,6 +19,7 @@ var (
 	kills   = flag.Int("kills", 25, "how often TestCrashes kills the engine")
 	mutants = flag.Bool("mutants", false, "build engines with a safeguard taken out, and demand that each is caught")
 	soak    = flag.Duration("soak", 0, "how long TestSoak runs")
+	slow    = flag.Bool("slow", false, "also wait out the limits of a minute")
 )
 
 // patience is for what should happen within seconds, on a machine that may be very busy.

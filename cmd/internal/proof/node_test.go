@@ -280,3 +280,5 @@ func (n *node) figure(key string) int {
 }
 
 func (n *node) descriptors() int { return len(names(fmt.Sprintf("/proc/%d/fd", n.process.Pid))) }
+
+func (n *node) allSteps() []flow.Step { return n.steps(store.Filter{}) }

@@ -15,8 +15,8 @@ import (
 	"github.com/waybill-flow/waybill/connectors/as2/as2test"
 )
 
-// backlog is the number of outstanding deliveries at which the senders wait.
-const backlog = 400
+// backlog is the number of deliveries outstanding at its slowest partner at which a sender waits.
+const backlog = 60
 
 // A sender hands over one file, and returns when that is acknowledged.
 type sender func(r *rand.Rand, name string)
@@ -24,16 +24,16 @@ type sender func(r *rand.Rand, name string)
 // send starts the senders. Each waits about pace between its files.
 func (w *world) send(pace time.Duration) {
 	for _, s := range []struct {
-		source string
-		pace   time.Duration
-		send   sender
+		source, slowest string
+		pace            time.Duration
+		send            sender
 	}{
-		{"from-folder", pace, w.dropping("from-folder", "to-sftp", "to-folder")},
-		{"from-sftp", pace, w.dropping("from-sftp", "to-acking")},
-		{"from-http", pace, w.posting("/in", "to-folder", "to-as2-async")},
-		{"from-as2", pace, w.sendAS2},
-		{"lists", 10 * pace, w.dropList},
-		{"doomed", 10 * pace, func(r *rand.Rand, name string) {
+		{"from-folder", "to-sftp", pace, w.dropping("from-folder", "to-sftp", "to-folder")},
+		{"from-sftp", "to-acking", pace, w.dropping("from-sftp", "to-acking")},
+		{"from-http", "to-as2-async", pace, w.posting("/in", "to-folder", "to-as2-async")},
+		{"from-as2", "to-http", pace, w.sendAS2},
+		{"lists", "items", 10 * pace, w.dropList},
+		{"doomed", "quarantine", 10 * pace, func(r *rand.Rand, name string) {
 			w.doomed["f/hopeless"].Add(1)
 			w.posting("/doomed", "quarantine")(r, name)
 		}},
@@ -42,7 +42,7 @@ func (w *world) send(pace time.Duration) {
 		w.offered["f/"+s.source] = offered
 		w.senders.Go(func() {
 			for ok := true; ok; ok = pause(w.load, time.Duration(r.Int64N(2*int64(s.pace)))) {
-				if w.outstanding() < backlog {
+				if w.outstanding(s.slowest) < backlog {
 					s.send(r, fmt.Sprintf("%s-%d.dat", s.source, offered.Add(1)))
 					w.moment(s.source)
 				}

@@ -1,0 +1,209 @@
+//go:build linux
+
+package proof
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/pkg/sftp"
+	"golang.org/x/crypto/bcrypt"
+	"golang.org/x/crypto/ssh"
+)
+
+func sftpSource(t *testing.T, address, keys string) string {
+	hash, err := bcrypt.GenerateFromPassword([]byte("secret"), bcrypt.DefaultCost)
+	must(t, err)
+	return fmt.Sprintf("sftp: {type: sftp.server, listen: %s, users: [{username: acme, password_hash: '%s'}], next: out, %s}",
+		address, strings.ReplaceAll(string(hash), "${", "$${"), keys)
+}
+
+func upload(address, name string, data []byte) error {
+	socket, err := net.Dial("tcp", address)
+	if err != nil {
+		return err
+	}
+	defer socket.Close()
+	_ = socket.SetDeadline(time.Now().Add(client.Timeout))
+	conn, channels, requests, err := ssh.NewClientConn(socket, address, &ssh.ClientConfig{
+		User: "acme", Auth: []ssh.AuthMethod{ssh.Password("secret")}, HostKeyCallback: ssh.InsecureIgnoreHostKey(),
+	})
+	if err != nil {
+		return err
+	}
+	session, err := sftp.NewClient(ssh.NewClient(conn, channels, requests))
+	if err != nil {
+		return err
+	}
+	file, err := session.OpenFile(name, os.O_WRONLY|os.O_CREATE)
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(data)
+	return errors.Join(err, file.Close())
+}
+
+// A listening node has all three listeners, with short limits wherever the flow file can set them.
+type listening struct {
+	*node
+	partner *receiver
+	sftp    string
+}
+
+func newListening(t *testing.T, patience string) listening {
+	keys := t.TempDir()
+	newParty(t, keys, "US")
+	newParty(t, keys, "THEM")
+	l := listening{partner: newReceiver(t), sftp: newAddress()}
+	l.node = newLoneNode(t,
+		"in: {type: http.receive, path: /in, auth: none, max_size: 1MiB, read_timeout: "+patience+", next: out}",
+		"as2: {type: as2.receive, "+as2Parties(keys)+", max_size: 1MiB, read_timeout: "+patience+", next: out}",
+		sftpSource(t, l.sftp, "max_size: 1MiB, login_timeout: "+patience), l.partner.target("out"))
+	l.start()
+	eventually(t, "SFTP is served", func() bool { return strings.Contains(l.log.String(), "serving SFTP") })
+	return l
+}
+
+// dial connects from a loopback address that stands for one of several rude clients, and says something.
+func dial(t *testing.T, from int, address, text string) net.Conn {
+	dialer := net.Dialer{LocalAddr: &net.TCPAddr{IP: net.IPv4(127, 0, 1, byte(1+from))}, Timeout: client.Timeout}
+	conn, err := dialer.Dial("tcp", address)
+	must(t, err)
+	t.Cleanup(func() { conn.Close() })
+	_ = conn.SetWriteDeadline(time.Now().Add(time.Second))
+	_, _ = io.WriteString(conn, text) // it may be refused halfway
+	return conn
+}
+
+func head(path string, length int, more ...string) string {
+	return fmt.Sprintf("POST %s HTTP/1.1\r\nHost: waybill\r\nContent-Length: %d\r\n%s\r\n", path, length, strings.Join(append(more, ""), "\r\n"))
+}
+
+var as2Headers = []string{"AS2-From: THEM", "AS2-To: US", "Message-ID: <1@them>", "Content-Type: application/pkcs7-mime; smime-type=enveloped-data"}
+
+func (l listening) stillServes() {
+	l.t.Helper()
+	if status, answer := l.post(l.partner.expect("honest-post", 100<<10)); status != http.StatusAccepted {
+		l.t.Errorf("an honest partner got %d %s", status, answer)
+	}
+	if name, data := l.partner.expect("honest-upload", 100<<10); upload(l.sftp, name, data) != nil {
+		l.t.Error("an honest partner could not upload")
+	}
+	if status, answer := get("http://" + l.console + "/healthz"); status != http.StatusOK {
+		l.t.Errorf("an operator got %d %s", status, answer)
+	}
+	if !l.t.Failed() {
+		l.partner.gotAll(l.node)
+	}
+}
+
+func TestStalledClientsAreCut(t *testing.T) {
+	t.Parallel()
+	l := newListening(t, "3s")
+	const headers = 10 * time.Second
+	type stall struct {
+		address, says string
+		limit         time.Duration
+	}
+	stalls := map[string]stall{
+		"a silent partner":          {l.listen, "", headers},
+		"half a header":             {l.listen, "POST /in HTTP/1.1\r\nHo", headers},
+		"half an upload":            {l.listen, head("/in", 200<<10) + strings.Repeat("x", 100<<10), 3 * time.Second},
+		"half an AS2 message":       {l.listen, head("/as2", 1000, as2Headers...), 2 * 3 * time.Second},
+		"no body for no connector":  {l.listen, head("/nowhere", 1000), headers},
+		"a silent operator":         {l.console, "", headers},
+		"half an operator's header": {l.console, "GET /healthz HTTP/1.1\r\nHo", headers},
+		"a silent SSH client":       {l.sftp, "", 3 * time.Second},
+		"half an SSH handshake":     {l.sftp, "SSH-2.0-stalled\r\n", 3 * time.Second},
+	}
+	if *slow {
+		stalls["no body for the API"] = stall{l.console, head("/api/v1/retry", 1000), time.Minute}
+		stalls["an idle operator"] = stall{l.console, "GET /healthz HTTP/1.1\r\nHost: waybill\r\n\r\n", time.Minute}
+		stalls["an idle partner"] = stall{l.listen, head("/nowhere", 0), 2 * time.Minute}
+	}
+	var waiting sync.WaitGroup
+	for name, s := range stalls {
+		conn := dial(t, 0, s.address, s.says)
+		waiting.Go(func() {
+			_ = conn.SetReadDeadline(time.Now().Add(s.limit + 20*time.Second))
+			if _, err := io.Copy(io.Discard, conn); errors.Is(err, os.ErrDeadlineExceeded) {
+				t.Errorf("%s is held well past the limit of %s", name, s.limit)
+			}
+		})
+	}
+	l.stillServes()
+	waiting.Wait()
+	if jobs, payloads := len(l.allSteps()), l.payloads(); jobs != 2 || len(payloads) != 2 {
+		t.Errorf("two honest files made %d jobs and the payloads %v", jobs, payloads)
+	}
+}
+
+func TestOversizedRequestsAreRefused(t *testing.T) {
+	t.Parallel()
+	l := newListening(t, "1m")
+	token, err := os.ReadFile(l.path("data", "token"))
+	must(t, err)
+	filler := strings.Repeat("x", 4<<20)
+	chunked := fmt.Sprintf("POST /in HTTP/1.1\r\nHost: waybill\r\nTransfer-Encoding: chunked\r\n\r\n%x\r\n%s", 1<<30, filler)
+	for _, c := range []struct {
+		name, address, says string
+		want                int
+	}{
+		{"a partner's header", l.listen, head("/in", 0, "X: "+filler[:80<<10]), http.StatusRequestHeaderFieldsTooLarge},
+		{"an operator's header", l.console, head("/healthz", 0, "X: "+filler[:48<<10]), http.StatusRequestHeaderFieldsTooLarge},
+		{"an announced upload", l.listen, head("/in", 1<<40), http.StatusRequestEntityTooLarge},
+		{"an endless upload", l.listen, chunked, http.StatusRequestEntityTooLarge},
+		{"an announced AS2 message", l.listen, head("/as2", 1<<40, as2Headers...), http.StatusRequestEntityTooLarge},
+		{"a stranger's order", l.console, head("/api/v1/retry", 1<<40), http.StatusUnauthorized},
+		{"an operator's order", l.console, head("/api/v1/retry", 1<<40, "Authorization: Bearer "+strings.TrimSpace(string(token))) + `{"note": "` + filler, http.StatusRequestEntityTooLarge},
+	} {
+		conn := dial(t, 0, c.address, c.says)
+		_ = conn.SetReadDeadline(time.Now().Add(client.Timeout))
+		response, err := http.ReadResponse(bufio.NewReader(conn), nil)
+		if err != nil {
+			t.Errorf("%s: %v", c.name, err)
+			continue
+		}
+		why, _ := io.ReadAll(response.Body)
+		if response.Body.Close(); response.StatusCode != c.want {
+			t.Errorf("%s got %s %s, not %d", c.name, response.Status, why, c.want)
+		}
+	}
+	if upload(l.sftp, "huge", []byte(filler)) == nil {
+		t.Error("an SFTP upload passed max_size")
+	}
+	l.stillServes()
+	if payloads := l.payloads(); len(payloads) != 2 {
+		t.Errorf("two honest files left the payloads %v", payloads)
+	}
+}
+
+// TestFloods opens more connections than each listener takes, each holding as much memory as it can.
+func TestFloods(t *testing.T) {
+	t.Parallel()
+	l := newListening(t, "5m")
+	upload := head("/in", 1<<20, "X: "+strings.Repeat("x", 60<<10)) + strings.Repeat("x", inlineLimit+100)
+	for i := range 2048 + 200 {
+		dial(t, i%4, l.listen, upload)
+	}
+	for i := range 256 + 100 {
+		dial(t, i%4, l.console, "GET /healthz HTTP/1.1\r\nHost: waybill\r\n\r\n")
+	}
+	for i := range 512 + 100 {
+		dial(t, i%100, l.sftp, "SSH-2.0-flood\r\n")
+	}
+	l.stillServes()
+	peak := l.figure("VmHWM") >> 10
+	if t.Logf("peak memory %d MiB, %d descriptors", peak, l.descriptors()); peak > 1024 {
+		t.Errorf("the flood took %d MiB", peak)
+	}
+}

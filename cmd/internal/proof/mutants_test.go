@@ -1,0 +1,93 @@
+//go:build linux
+
+package proof
+
+import (
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+)
+
+// A mutation takes a safeguard out of a copy of one source file.
+type mutation struct{ file, old, new string }
+
+var (
+	noCheckpoint = mutation{"connectors/internal/files/place.go", "return a.Save(ctx, encoded)", "_ = encoded; return nil"}
+	earlyAnswer  = mutation{"flow/engine/intake.go", "accepted, err := e.store.Accept(ctx, arrival)",
+		`go e.store.Accept(context.WithoutCancel(ctx), arrival); time.Sleep(50*time.Microsecond); accepted, err := flow.Accepted{Known: flow.Known{Answer: a.Answer}}, error(nil)`}
+	noJournalSync = mutation{"flow/store/sqlite.go", `"synchronous(FULL)"`, `"synchronous(NORMAL)"`}
+	noPayloadSync = mutation{"flow/store/shelf_folder.go", "errors.Join(file.Sync(), syncFolder(f.dir))", "syncFolder(f.dir)"}
+	noShelfSync   = mutation{"flow/store/shelf_folder.go", "errors.Join(file.Sync(), syncFolder(f.dir))", "file.Sync()"}
+	noTempSync    = mutation{"connectors/folder/sync.go", "cmp.Or(g.err, f.Sync())", "g.err"}
+	noRenameSync  = mutation{"connectors/internal/files/commit.go", "syncFolder(ctx, a.fs, path.Dir(final))", "error(nil)"}
+)
+
+// apply returns the text of the file with the safeguard out.
+func (m mutation) apply(t *testing.T) (path string, text []byte) {
+	path, err := filepath.Abs(filepath.Join("../../..", m.file))
+	must(t, err)
+	text, err = os.ReadFile(path)
+	must(t, err)
+	if n := strings.Count(string(text), m.old); n != 1 {
+		t.Fatalf("%s has %q %d times; bring the mutation up to date", m.file, m.old, n)
+	}
+	return path, []byte(strings.Replace(string(text), m.old, m.new, 1))
+}
+
+func (m mutation) build(t *testing.T) string {
+	path, text := m.apply(t)
+	if !*mutants {
+		t.Skip("the mutation still fits; give -mutants to build and try it")
+	}
+	t.Parallel()
+	dir := t.TempDir()
+	overlay, err := json.Marshal(struct{ Replace map[string]string }{map[string]string{path: filepath.Join(dir, "mutant.go")}})
+	must(t, err)
+	must(t, drop(dir, "mutant.go", text))
+	must(t, drop(dir, "overlay.json", overlay))
+	mutant, err := build(dir, "-overlay", filepath.Join(dir, "overlay.json"))
+	must(t, err)
+	return mutant
+}
+
+func caught(t *testing.T, faults []string, want string) {
+	t.Helper()
+	i := slices.IndexFunc(faults, func(fault string) bool { return strings.Contains(fault, want) })
+	if i < 0 {
+		t.Fatalf("no fault says %q: %q", want, faults)
+	}
+	t.Logf("caught with %d faults, such as: %s", len(faults), faults[i])
+}
+
+func TestCrashesCatchMutants(t *testing.T) {
+	t.Parallel()
+	for want, m := range map[string]mutation{"doubled": noCheckpoint, "lost": earlyAnswer} {
+		t.Run(want, func(t *testing.T) {
+			mutant := m.build(t)
+			caught(t, newWorld(t, 1).crash(mutant, 80, 10*time.Second), want)
+		})
+	}
+}
+
+func TestSyncsCatchMutants(t *testing.T) {
+	t.Parallel()
+	for _, c := range []struct {
+		name string
+		mutation
+		want string
+	}{
+		{"answer", earlyAnswer, "before its job"},
+		{"checkpoint", noCheckpoint, "before its checkpoint"},
+		{"journal", noJournalSync, "before its job"},
+		{"payload", noPayloadSync, "before its payload was"},
+		{"shelf", noShelfSync, "before its payload's folder"},
+		{"temporary", noTempSync, "before the temporary file was"},
+		{"rename", noRenameSync, "before the rename"},
+	} {
+		t.Run(c.name, func(t *testing.T) { caught(t, traceSyncs(t, c.build(t)), c.want) })
+	}
+}
