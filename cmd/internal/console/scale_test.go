@@ -41,6 +41,11 @@ func BenchmarkMillionJobs(b *testing.B) {
 			INSERT INTO `+table+` (id, `+columns+`) SELECT id + i * $2, `+columns+`
 			FROM (SELECT * FROM `+table+` ORDER BY id DESC LIMIT 1) CROSS JOIN n`, million, store.MaxSteps+1))
 	}
+	// Searches go by the store's summaries of each block of 1,024 jobs.
+	const block = "id >> 36"
+	must(db.Exec(`INSERT OR IGNORE INTO visits (connector, block) SELECT source, ` + block + ` FROM jobs UNION SELECT connector, ` + block + ` FROM steps`))
+	must(db.Exec(`INSERT INTO blocks (block, earliest, latest, names)
+		SELECT ` + block + `, min(received), max(received), string_agg(name, '/') FROM jobs GROUP BY 1 HAVING count(*) > 1000`))
 	if err := db.Close(); err != nil {
 		b.Fatal(err)
 	}
