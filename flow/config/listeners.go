@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"regexp"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/waybill-flow/waybill/flow"
 	"github.com/waybill-flow/waybill/flow/password"
@@ -55,7 +56,7 @@ func (c *Credential) UnmarshalText(text []byte) error {
 	return c.Hash.UnmarshalText(text)
 }
 
-var usernameForm = regexp.MustCompile(`^[\pL\pN][\pL\pN_.@+-]{0,63}$`)
+var usernameForm = regexp.MustCompile(`^[\pL\pN][\pL\pN_.@+-]*$`)
 
 // Check keeps passwords and the token off the network, and each name to one user.
 func (c *Console) Check(flow.Site) (problems []flow.Problem) {
@@ -74,7 +75,7 @@ func (c *Console) Check(flow.Site) (problems []flow.Problem) {
 	for i, u := range c.Users {
 		key, name := fmt.Sprintf("users.%d.username", i), strings.ToLower(u.Username)
 		switch {
-		case !usernameForm.MatchString(name):
+		case !usernameForm.MatchString(name) || utf8.RuneCountInString(name) > 64:
 			add(key, "a username has up to 64 letters, digits and _ . @ + -, and begins with a letter or digit")
 		case name == TokenUser:
 			add(key, "the username %s stands for whoever logs in with the token; choose another", TokenUser)
