@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -107,6 +108,7 @@ func (c *csvRows) next() (row, error) {
 	case first.cut:
 		r.fault = c.tooLarge()
 	case rec.broken:
+		r.cells = rec.fields
 		r.fault = reject("field %d has text after its closing quote", len(rec.fields)+1).
 			WithHint(`Inside a quoted value, a quote is written twice (""). Have the row corrected and sent again.`)
 	case rec.open:
@@ -122,6 +124,7 @@ func (c *csvRows) next() (row, error) {
 // the quote proves to be a stray one, that is one line, and those after it are rows of their own.
 func (c *csvRows) continueRow(r *row, rec *record) int {
 	unclosed := reject("the quote that opens field %d is never closed", len(rec.fields)+1)
+	r.cells = slices.Clone(rec.fields)
 	texts, size, rowLike := []string{r.raw}, len(r.raw), 0
 	// The bound on fields keeps a file of stray quotes from being read once per line.
 	for rec.open && !rec.broken && c.Multiline != "never" && len(rec.fields) < c.width+sampleRows {

@@ -46,5 +46,31 @@ flows:
 	if strings.Join(keys, "") != "BCD" || second.Skipped != 1 || second.Status != flow.StatusSucceeded {
 		t.Errorf("sent %v, skipped %d, %s", keys, second.Skipped, second.Status)
 	}
-	expect(t, []string{r.Job(first).Summary}, "2 succeeded, 2 failed, 1 superseded")
+	expect(t, []string{r.Job(first).Summary}, "2 succeeded, 3 superseded")
+}
+
+func TestAMalformedRowStaysFailedUntilItsFileHasItCorrected(t *testing.T) {
+	r := enginetest.Start(t, `
+flows:
+  f:
+    connectors:
+      in: {type: test.receive, next: rows}
+      rows: {type: split, format: csv, key: sku, next: shop}
+      shop: {type: test.send}
+`, Connector)
+	first := r.Deliver("f/in", "orders.csv", "sku,n\nA,1\nB,2,5\n,3\nC,4\n")
+	for _, later := range []struct{ name, rows, want string }{
+		{"orders.csv", "X,1\nY,2\nZ,3", "2 succeeded, 2 failed"},
+		{"returns.csv", "B,2", "2 succeeded, 2 failed"},
+		{"orders.csv", "A,1\nB,2,5\nC,4", "2 succeeded, 2 failed"},
+		{"orders.csv", "B,2.5\nD,3", "2 succeeded, 1 failed, 1 superseded"},
+	} {
+		r.Deliver("f/in", later.name, "sku,n\n"+later.rows)
+		if got := r.Job(first).Summary; got != later.want {
+			t.Errorf("after %s with %q: %s, want %s", later.name, later.rows, got, later.want)
+		}
+	}
+	if mended := r.Notices(flow.NoticeMended); len(mended) != 2 {
+		t.Errorf("the alerts of both malformed rows of B should clear: %v", mended)
+	}
 }

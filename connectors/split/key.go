@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"encoding/json"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -19,8 +20,8 @@ type keySet map[[12]byte]uint32
 
 var keyPartEscaper = strings.NewReplacer(`\`, `\\`, "|", `\|`)
 
-// key returns the key of an item, which m presents to templates, and refuses it if it came before.
-func (p *pass) key(m flow.Message, it item) (string, error) {
+// readKey returns the key of an item, which m presents to templates.
+func (p *pass) readKey(m flow.Message, it item) (string, error) {
 	parts := make([]string, len(p.Key))
 	empty := true
 	for i, source := range p.Key {
@@ -40,6 +41,25 @@ func (p *pass) key(m flow.Message, it item) (string, error) {
 	}
 	if len(key) > maxKeyLength {
 		return "", reject("its key %v is longer than %d bytes", p.Key, maxKeyLength)
+	}
+	return key, nil
+}
+
+// apparentKey returns the key that a failed item seems to have, or "". A later file that has the
+// item corrected is known by it.
+func (p *pass) apparentKey(it item) string {
+	if it.fault != nil && (it.field == nil || slices.ContainsFunc(p.Key, func(t flow.Template) bool { return !t.IsConstant() })) {
+		return ""
+	}
+	key, _ := p.readKey(p.message(it), it)
+	return key
+}
+
+// key is readKey that refuses a key which came before.
+func (p *pass) key(m flow.Message, it item) (string, error) {
+	key, err := p.readKey(m, it)
+	if err != nil {
+		return "", err
 	}
 	sum := sha256.Sum256([]byte(key))
 	hash := [12]byte(sum[:])

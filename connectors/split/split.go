@@ -107,8 +107,7 @@ func (p *pass) output(it item) flow.Output {
 	if it.fault != nil {
 		return p.failed(it, it.fault)
 	}
-	m := p.input
-	m.Item, m.ItemData = &flow.Item{Number: it.number, Format: p.format.item}, memory(it.data)
+	m := p.message(it)
 	name, err := derive.Name(p.Name, m, p.numbered(it, p.format.extension))
 	if err == nil && len(p.Key) > 0 {
 		m.Item.Key, err = p.key(m, it)
@@ -122,13 +121,22 @@ func (p *pass) output(it item) flow.Output {
 	}
 }
 
-// failed gives the item no key, so that it supersedes no sound one.
+// message presents an item to templates.
+func (p *pass) message(it item) flow.Message {
+	m := p.input
+	m.Item, m.ItemData = &flow.Item{Number: it.number, Format: p.format.item}, memory(it.data)
+	return m
+}
+
 func (p *pass) failed(it item, fault *flow.Failure) flow.Output {
 	if it.place == "" {
 		it.place = fmt.Sprintf("%s %d", p.format.noun, it.number)
 	}
-	if fault.Hint == "" {
-		fault.Hint = "Have the item corrected and sent again."
+	key := p.apparentKey(it)
+	if fault.Hint == "" && key != "" {
+		fault.Hint = "Have it corrected and sent again in a file of the same name, which clears this failure."
+	} else if fault.Hint == "" {
+		fault.Hint = "Have the item corrected and sent again, and cancel this failure."
 	}
 	if it.raw != "" {
 		it.data = []byte(it.raw)
@@ -136,7 +144,7 @@ func (p *pass) failed(it item, fault *flow.Failure) flow.Output {
 	body := it.data[:min(len(it.data), int(p.MaxItemSize))]
 	return flow.Output{
 		File:    flow.File{Name: p.numbered(it, ".txt"), Header: derive.Header(p.input, plainText), Body: bytes.NewReader(body)},
-		Item:    &flow.Item{Number: it.number, Format: flow.ItemText},
+		Item:    &flow.Item{Number: it.number, Key: key, Format: flow.ItemText},
 		Failure: flow.AsFailure(fmt.Errorf("%s: %w", it.place, fault)),
 	}
 }

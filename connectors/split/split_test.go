@@ -201,7 +201,7 @@ func TestOutputs(t *testing.T) {
 			good.Header["Content-Type"] != "application/json" || good.Header["X-Partner"] != "acme" {
 			t.Errorf("good row: %+v", good)
 		}
-		if bad.Name != "in/stock-0000003.txt" || string(bad.Data) != "bad" || bad.Item.Key != "" || bad.Failure.Class != flow.Rejected {
+		if bad.Name != "in/stock-0000003.txt" || string(bad.Data) != "bad" || bad.Item.Key != "bad" || bad.Failure.Class != flow.Rejected {
 			t.Errorf("bad row: %+v", bad)
 		}
 	}

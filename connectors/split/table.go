@@ -190,10 +190,11 @@ func (t *table) fault(r row) *flow.Failure {
 // item returns data that is valid until the next call.
 func (t *table) item(r row) item {
 	it := item{number: r.number, place: r.place, raw: r.raw, fault: t.fault(r)}
+	cells := append(r.cells, make([]string, max(len(t.names)-len(r.cells), 0))...)
+	it.field = func(name string) string { return cells[slices.Index(t.names, name)] }
 	if it.fault != nil {
 		return it
 	}
-	cells := append(r.cells, make([]string, max(len(t.names)-len(r.cells), 0))...)
 	t.json.Reset()
 	separator := byte('{')
 	for i, name := range t.names {
@@ -209,7 +210,6 @@ func (t *table) item(r row) item {
 	}
 	t.json.WriteByte('}')
 	it.data = t.json.Bytes()
-	it.field = func(name string) string { return cells[slices.Index(t.names, name)] }
 	return it
 }
 

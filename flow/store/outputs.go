@@ -170,8 +170,9 @@ func (s *Store) Release(ctx context.Context) (more bool, err error) {
 // release makes the steps that follow from outputs of s.
 func (b *batch) release(s *stepRow, outputs []stagedOutput) {
 	j := s.job
+	b.supersedeCorrected(s, outputs)
 	for _, out := range outputs {
-		if out.Item != nil && out.Item.Key != "" && out.Failure == nil && !b.isNewVersion(s, out) {
+		if out.isKeyed() && !b.isNewVersion(s, out) {
 			j.Skipped++
 			b.saveJob(j)
 			continue
@@ -198,6 +199,34 @@ func (b *batch) release(s *stepRow, outputs []stagedOutput) {
 		for _, to := range out.To {
 			next := b.newStep(j, s, to, flow.ViaNext, c)
 			next.Splitter, next.Cycle.Forced = splitter, s.Cycle.Forced
+		}
+	}
+}
+
+// isKeyed says that the output is a sound item with a key.
+func (out stagedOutput) isKeyed() bool {
+	return out.Item != nil && out.Item.Key != "" && out.Failure == nil
+}
+
+// supersedeCorrected ends the malformed items of earlier files that are sound among the outputs of s.
+// The key of a malformed item may be misread, and a daily file's name says nothing of its rows, so
+// both must match.
+func (b *batch) supersedeCorrected(s *stepRow, outputs []stagedOutput) {
+	if !slices.ContainsFunc(outputs, stagedOutput.isKeyed) || len(b.keys(
+		`SELECT id FROM steps `+openSteps+`AND id < $3 LIMIT 1`, string(s.address), string(flow.Failed), s.job.key)) == 0 {
+		return
+	}
+	for _, out := range outputs {
+		if !out.isKeyed() {
+			continue
+		}
+		for _, old := range b.findSteps(`WHERE item = $1 AND id < $2 AND state = 'failed'`, searchable(out.Item.Key), s.job.key) {
+			if old.Via != flow.ViaItem || old.address != s.address || old.Item.Key != out.Item.Key {
+				continue
+			}
+			if file := b.step(old.From); file != nil && file.Name == s.Name {
+				b.follow(old, b.machine(old).Supersede(&old.Step, fmt.Sprintf("job %s has the corrected item", s.Job)))
+			}
 		}
 	}
 }
