@@ -132,6 +132,23 @@ func TestLostAnswerIsUnknownAndNotReplayed(t *testing.T) {
 	}
 }
 
+func TestAForwarderWithNothingBehindItIsAnOutage(t *testing.T) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	defer listener.Close()
+	go func() {
+		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
+			conn.Close()
+		}
+	}()
+	s := buildSender(t, "url: http://%s", listener.Addr())
+	f := attempt(t, s, "a.xml")
+	for tries := 0; f.Outage == flow.NoOutage && tries < 20; tries++ { // a loaded machine may hang up late
+		f = attempt(t, s, "a.xml")
+	}
+	wantFailure(t, f, flow.Failure{Class: flow.Unreachable, Cause: "closes it before any request", Outage: flow.ConnectOutage})
+}
+
 func TestBrokenTransferIsNotUnknown(t *testing.T) {
 	link := flowtest.NewProxy(t, startPartner(t, nil).Listener.Addr().String())
 	link.CutAfter(100 << 10)

@@ -13,7 +13,7 @@ import (
 const failuresToDown = 3
 
 // outageTimes returns the time between probes, which is also how long a try stands for other steps,
-// and how long it stands for a step's last attempt. Logins are tried seldom, so as to lock no account.
+// and the least time that it stands for a step's last attempt. Logins are tried seldom, so as to lock no account.
 func outageTimes(kind flow.Outage) (probe, throw time.Duration) {
 	if kind == flow.LoginOutage {
 		return 15 * time.Minute, time.Minute
@@ -75,13 +75,16 @@ func (l *lane) tried(started time.Time, f *flow.Failure) {
 		return
 	}
 	probe, throw := outageTimes(f.Outage)
-	o.verdict = &store.Verdict{Failure: *f, Started: started, Until: now.Add(probe), ThrowUntil: now.Add(throw)}
 	o.recovered, o.nextProbe = false, now.Add(probe)
 	if o.current == nil || o.current.Failure.Outage != f.Outage {
 		l.bound.log.Warn("the connector is down", "cause", f.Cause, "probe_every", flow.FormatDuration(probe))
 		o.current = &Outage{Since: now, Failure: *f}
 		l.probe.at(now)
 	}
+	// The longer an outage has lasted, the less a fresh try can tell. Without this, files that trickle
+	// in would each cost a connection for their last attempt.
+	throw = min(max(throw, now.Sub(o.current.Since)/5), probe)
+	o.verdict = &store.Verdict{Failure: *f, Started: started, Until: now.Add(probe), ThrowUntil: now.Add(throw)}
 	l.probe.at(o.nextProbe)
 }
 
@@ -185,7 +188,9 @@ func (l *lane) retrying() store.Filter {
 func (l *lane) drain(ctx context.Context, ended *Outage) error {
 	for ids, err := range chunks(l.engine.store.Steps(ctx, l.retrying())) {
 		if err == nil {
-			err = l.engine.store.Change(ctx, ids, rules.Machine.Hasten)
+			err = l.engine.store.Change(ctx, ids, func(m rules.Machine, s *flow.Step) rules.Changes {
+				return m.HastenAfter(s, ended.Since)
+			})
 		}
 		if err != nil || l.down() != nil {
 			return err

@@ -70,6 +70,37 @@ func TestABacklogDrainsSoonAfterRecovery(t *testing.T) {
 	equal(t, "delivered", fmt.Sprint(status.Succeeded, status.Down), fmt.Sprint(store.Chunk+100, false))
 }
 
+func TestFilesThatTrickleIntoAnOutageCostFewConnections(t *testing.T) {
+	r, out := start(t, usual("retry: {interval: 20s, max_attempts: 3}"))
+	out.Fails(flow.Unreachable)
+	for i := range 500 {
+		r.Put("f/in", fmt.Sprint(i), "")
+		r.Advance(second)
+	}
+	r.Advance(39 * second)
+	equal(t, "failed on time", statusOf(r, "f/out").Failed, 500)
+	if n := len(out.Sends()); n > 50 {
+		t.Errorf("%d connections", n)
+	}
+}
+
+func TestATransferThatTheOutageBrokeGoesAtItsEnd(t *testing.T) {
+	r, out := start(t, usual("retry: {interval: 1h}"))
+	out.Fails(flow.Temporary)
+	busy := r.Deliver("f/in", "refused long before", "")
+	r.Advance(10 * minute)
+	broken := r.Deliver("f/in", "broken off", "")
+	out.Fails(flow.Unreachable)
+	for range 4 {
+		r.Deliver("f/in", "a", "")
+	}
+	r.Advance(10 * minute)
+	out.OnSend(nil)
+	r.Advance(30 * second)
+	equal(t, "broken off", r.Job(broken).Status, flow.StatusSucceeded)
+	equal(t, "refused long before", r.Job(busy).Status, flow.StatusRetrying)
+}
+
 func TestOneBadFileHidesNoRecovery(t *testing.T) {
 	r, out := start(t, usual("retry: {interval: 1h}"))
 	out.Fails(flow.Unreachable)

@@ -142,10 +142,30 @@ func (m Machine) interrupt(s *flow.Step, cause string, unknown bool) Changes {
 // Hasten calls a step that waits out an outage forward for an extra try, which costs no attempt and
 // moves no timetable.
 func (m Machine) Hasten(s *flow.Step) Changes {
-	if s.State == flow.Retrying && s.Failure.Outage != flow.NoOutage && s.Due.After(m.Now) {
-		s.Cycle.Planned, s.Due = s.Due, m.Now
+	if s.State == flow.Retrying && s.Failure.Outage != flow.NoOutage {
+		m.callForward(s)
 	}
 	return Changes{}
+}
+
+// outageOnset is how long before a connector counts as down its outage may have broken transfers.
+const outageOnset = time.Minute
+
+// HastenAfter is Hasten at the end of an outage. It also takes a step whose transfer broke off as the
+// partner went down.
+func (m Machine) HastenAfter(s *flow.Step, downSince time.Time) Changes {
+	if n := len(s.Attempts); s.State == flow.Retrying && s.Failure.Class == flow.Temporary && n > 0 {
+		if ended := s.Attempts[n-1].Ended; ended.Sub(downSince).Abs() <= outageOnset {
+			m.callForward(s)
+		}
+	}
+	return m.Hasten(s)
+}
+
+func (m Machine) callForward(s *flow.Step) {
+	if s.Due.After(m.Now) {
+		s.Cycle.Planned, s.Due = s.Due, m.Now
+	}
 }
 
 // StandsFor says whether another step's real try, started at the given time, is news to this step: a

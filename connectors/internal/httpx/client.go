@@ -6,7 +6,6 @@ import (
 	"crypto/tls"
 	"encoding/base64"
 	"io"
-	"net"
 	"net/http"
 	"net/url"
 	"slices"
@@ -33,12 +32,14 @@ type Client struct {
 	settings *Settings
 	proxy    proxyFunc
 	tokens   *tokenSource
+	dialer   dialer
 	pool     atomic.Pointer[http.Transport]
 }
 
 // NewClient returns a client for checked settings. It does no I/O.
 func NewClient(s *Settings) *Client {
 	c := &Client{settings: s}
+	c.dialer.watchFor(firstWatch)
 	c.proxy, _ = s.proxy() // Check has passed it
 	if s.Auth.OAuth2 != nil {
 		c.tokens = newTokenSource(c)
@@ -85,6 +86,7 @@ func (c *Client) Do(ctx context.Context, r Request) (*Answer, error) {
 		x := &exchange{client: c, request: &r, header: req.Header, cancel: cancel}
 		answer, err := x.run(running, transport, req)
 		if err == nil {
+			c.dialer.watchFor(0)
 			if answer.StatusCode == http.StatusUnauthorized && c.tokens != nil {
 				c.tokens.drop(req.Header.Get("Authorization"))
 			}
@@ -92,6 +94,7 @@ func (c *Client) Do(ctx context.Context, r Request) (*Answer, error) {
 		}
 		cancel()
 		if !x.foundDeadConnection() || ctx.Err() != nil {
+			c.dialer.watchFor(failureWatch)
 			return nil, x.failure(ctx, err)
 		}
 	}
@@ -173,7 +176,7 @@ func (c *Client) newTransport(config *tls.Config) *http.Transport {
 			return c.proxy(r)
 		},
 		OnProxyConnectResponse: proxyRefusal,
-		DialContext:            (&net.Dialer{Timeout: netcheck.Timeout}).DialContext,
+		DialContext:            c.dialer.dial,
 		TLSClientConfig:        config,
 		TLSHandshakeTimeout:    netcheck.Timeout,
 		ExpectContinueTimeout:  time.Second,
