@@ -106,5 +106,6 @@ func ackRefusal(body []byte) (*flow.Failure, error) {
 		return nil, nil
 	}
 	_ = json.Unmarshal(ack.Error, &why) // what is not a string is quoted as it came
-	return flow.Fail(flow.Denied, "the partner refused it: %s", httpx.Quote(why, "")), nil
+	return flow.Fail(flow.Denied, "the partner refused it: %s", httpx.Quote(why, "")).
+		WithHint("A retry sends the same bytes. If they are at fault, cancel, and send in a corrected file; otherwise ask the partner to accept them."), nil
 }

@@ -205,7 +205,7 @@ func (r *acting) nothingIn(job flow.Job) string {
 	case r.verb == canceling.verb:
 		return "the job has no unfinished or failed step"
 	case job.Counts[flow.Sending] > 0:
-		return "nothing in the job has failed, and it is being sent now"
+		return "nothing in the job has failed, and it is being sent now; to reset that step's cycle, retry it by its own ID"
 	case job.Counts[flow.Canceled] > 0:
 		return "nothing in the job has failed; a canceled step is retried only by its own ID"
 	}
@@ -224,6 +224,8 @@ func (r *acting) each(ctx context.Context, steps iter.Seq2[flow.Step, error], na
 		result := Result{ID: s.ID, Job: s.Job, Connector: s.Address(), Name: s.Name, State: s.State}
 		if err != nil {
 			result.Refusal = err.Error()
+		} else if r.verb == replaying.verb && !r.DryRun {
+			result.Note = "a new step is queued; see it with: waybill show " + s.Job
 		}
 		results = append(results, result)
 		return changes

@@ -31,6 +31,8 @@ type ConnectorStatus struct {
 
 	Enabled bool `json:"enabled"`
 	Paused  bool `json:"paused"`
+	// QuotaFrees is when the next step may go, while steps wait for a used-up quota.
+	QuotaFrees time.Time `json:"quota_frees,omitzero"`
 	// Parked says that the connector is not in the flow file.
 	Parked bool `json:"parked"`
 	// Down says that it cannot connect, log in or list, and Outage since when and why.
@@ -53,6 +55,9 @@ func (e *Engine) Status(ctx context.Context) ([]ConnectorStatus, error) {
 	for _, b := range e.bindings() {
 		s := b.lane.status(tallies[b.Address])
 		s.Type, s.Role, s.Enabled = b.Type.Name, b.Type.Role, b.Enabled
+		if s.Queued+s.Retrying > 0 {
+			s.QuotaFrees = e.quotaFrees(ctx, b)
+		}
 		var listing storedListing
 		if err := store.Decode(listings[b.Address], &listing); err != nil {
 			return nil, err
@@ -90,12 +95,20 @@ func (e *Engine) heldBack(ctx context.Context, connector flow.Address) string {
 	if reason := l.holdReason(); reason != "" {
 		return reason
 	}
-	if b := l.binding(); b != nil && b.Quota.Count > 0 {
-		if used, frees, err := e.store.QuotaUsed(ctx, connector, b.Quota.Period); err == nil && used >= b.Quota.Count {
-			return "has used up its quota until " + frees.In(e.Config().Site.Timezone).Format(time.RFC3339)
-		}
+	if frees := e.quotaFrees(ctx, l.binding()); !frees.IsZero() {
+		return "has used up its quota until " + frees.In(e.Config().Site.Timezone).Format(time.RFC3339)
 	}
 	return ""
+}
+
+// quotaFrees returns when a used-up quota has room again, or zero if it has now.
+func (e *Engine) quotaFrees(ctx context.Context, b *binding) time.Time {
+	if b != nil && b.Quota.Count > 0 {
+		if used, frees, err := e.store.QuotaUsed(ctx, b.Address, b.Quota.Period); err == nil && used >= b.Quota.Count {
+			return frees
+		}
+	}
+	return time.Time{}
 }
 
 // find returns a connector that an operator has named.

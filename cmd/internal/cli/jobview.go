@@ -30,7 +30,8 @@ func (v jobView) print() {
 	if job.Retries > 0 {
 		v.fact("", "Retries", count(job.Retries))
 	}
-	if job.Status == flow.StatusRetrying && !job.NextAttempt.IsZero() {
+	// A queued step, which may be held for long, has no time to tell.
+	if job.Status == flow.StatusRetrying && job.Counts[flow.Queued] == 0 && !job.NextAttempt.IsZero() {
 		v.fact("", "Next", v.when(job.NextAttempt))
 	}
 	// Apart from what needs attention, steps keep the order in which the file passed them.
@@ -47,8 +48,17 @@ func (v jobView) print() {
 		v.sayf("\nNot shown: the events, and more steps (%s). See all with: %s", hidden, v.command("show %s --all", job.ID))
 	}
 	v.events()
-	if job.Counts[flow.Failed] > 0 {
+	malformed := 0
+	for _, s := range job.Steps {
+		if s.State == flow.Failed && s.Via == flow.ViaItem {
+			malformed++
+		}
+	}
+	if job.Counts[flow.Failed] > malformed {
 		v.sayf("\nNothing is lost. Once the cause is mended: %s", v.command("retry %s", job.ID))
+	}
+	if malformed > 0 {
+		v.sayf("\nA retry cannot mend a malformed item. Send it in corrected, or dismiss it: %s", v.command("cancel STEP"))
 	}
 }
 

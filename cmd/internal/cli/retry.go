@@ -145,7 +145,7 @@ func (o *order) print(answer engine.Answer) {
 	case answer.Changed > 0:
 		o.sayf("%s %s:", o.done, steps)
 	case answer.Refused == 0:
-		o.sayf("Nothing to %s: no step matches %s.", o.verb, o.request.Filter)
+		o.sayf("Nothing to %s: no %s matches %s.", o.verb, o.candidates(), o.request.Filter)
 	}
 	if o.printResults(answer.Results, answer.Changed, false); answer.Refused > 0 {
 		o.sayf("Cannot %s:", o.verb)
@@ -154,6 +154,17 @@ func (o *order) print(answer engine.Answer) {
 	for _, note := range answer.Notes {
 		o.sayf("%s", note)
 	}
+}
+
+// candidates names the steps among which the filter chooses.
+func (o *order) candidates() string {
+	switch {
+	case o.request.Filter.Status != "":
+		return "step"
+	case o.verb == "retry":
+		return "failed or waiting step"
+	}
+	return "failed or unfinished step"
 }
 
 // printResults lists the first of either the refused or the changed steps.

@@ -63,6 +63,9 @@ func (a *app) printStatus(s api.Status) {
 		if c.Paused {
 			a.sayf("\n%s is paused. Go on with: %s", c.Connector, a.command("resume %s", c.Connector))
 		}
+		if !c.QuotaFrees.IsZero() {
+			a.sayf("\n%s has used up its quota. Its next step goes at %s.", c.Connector, a.when(c.QuotaFrees))
+		}
 		if c.Parked {
 			a.sayf("\n%s is no longer in the flow file, so its steps are parked. Put it back, or run: %s", c.Connector, a.command("cancel --connector %s", c.Connector))
 		}
@@ -117,6 +120,8 @@ func stateOf(c engine.ConnectorStatus) string {
 	add("paused", c.Paused)
 	add("parked", c.Parked)
 	add("disabled", !c.Enabled && !c.Parked)
+	add("quota used up", !c.QuotaFrees.IsZero())
 	add("has failures", c.Failed > 0 && words == nil)
+	add("retrying", c.Retrying > 0 && words == nil)
 	return cmp.Or(strings.Join(words, ", "), "ok")
 }

@@ -155,7 +155,11 @@ func (t *tending) describe(job flow.FailedJob, c *copyOf) string {
 	line("Failed", "%s", job.Updated.UTC().Format(time.RFC3339))
 	for _, throw := range job.Throws {
 		text.WriteString("\n")
-		line("At", "%s, after %s", throw.Connector, flow.Plural(throw.Attempts, "attempt"))
+		if throw.Attempts == 0 {
+			line("At", "%s", throw.Connector)
+		} else {
+			line("At", "%s, after %s", throw.Connector, flow.Plural(throw.Attempts, "attempt"))
+		}
 		line("Cause", "%s (%s)", throw.Cause, throw.Class)
 		if throw.Hint != "" {
 			line("Fix", "%s", throw.Hint)
