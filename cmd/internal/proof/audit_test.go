@@ -63,8 +63,11 @@ func (w *world) auditSteps(n *node) {
 	}
 }
 
-// auditJobs demands one job for each file that was handed over.
+// auditJobs demands one job for each file that was handed over, and a store that accounts for them.
 func (w *world) auditJobs(n *node) {
+	if out, err := n.run("verify"); err != nil {
+		w.fault("unsound: verify says %s", out)
+	}
 	for _, c := range n.status().Connectors {
 		if offered := w.offered[string(c.Connector)]; offered != nil {
 			if jobs := w.jobsWithFiles(n, c.Connector, c.Received); jobs != int(offered.Load()) {

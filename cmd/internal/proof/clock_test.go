@@ -54,7 +54,7 @@ flows:
 	r.Partner("f/retrying").Fails(flow.Temporary)
 	r.Partner("f/failed").Fails(flow.Rejected)
 	r.Deliver("f/limited", "first", "first")
-	job := r.Deliver("f/in", "before", "before")
+	job := r.Deliver("f/in", "old.xml", "x")
 
 	if running {
 		r.Jump(step)
@@ -73,7 +73,7 @@ flows:
 		}
 	}
 	polls := len(r.Partner("f/in").Polls())
-	r.Deliver("f/failed", "after", "after")
+	r.Deliver("f/failed", "new.xml", "x")
 	r.Advance(4 * time.Minute)
 	if sends := len(r.Partner("f/retrying").Sends()); step < 0 && sends > 1 {
 		t.Error("a retry came early")
@@ -88,7 +88,7 @@ flows:
 	if len(r.Partner("f/in").Polls()) == polls {
 		t.Error("the source polls no more")
 	}
-	for _, name := range []string{"before", "after"} {
+	for _, name := range []string{"old.xml", "new.xml"} {
 		if !slices.ContainsFunc(mail.Mails(), func(m smtptest.Mail) bool {
 			return strings.HasPrefix(m.Subject, "[FAILED] f/failed") && strings.Contains(m.Text, name)
 		}) {

@@ -27,7 +27,7 @@ func inNamespace(t *testing.T, test func()) {
 		test()
 		return
 	}
-	cmd := exec.Command(os.Args[0], "-test.run", "^"+t.Name()+"$", "-test.v", "-test.timeout", "8m", "-binary", *binary)
+	cmd := exec.Command(os.Args[0], "-test.run", "^"+t.Name()+"$", "-test.v", "-test.timeout", "8m", "-binary", *binary, fmt.Sprint("-slow=", *slow))
 	cmd.Env = append(os.Environ(), namespaceVariable+"="+t.Name())
 	cmd.SysProcAttr = &syscall.SysProcAttr{
 		Cloneflags: syscall.CLONE_NEWUSER | syscall.CLONE_NEWNS, Pdeathsig: syscall.SIGKILL,

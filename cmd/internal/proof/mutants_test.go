@@ -18,7 +18,12 @@ type mutation struct{ file, old, new string }
 var (
 	noCheckpoint = mutation{"connectors/internal/files/place.go", "return a.Save(ctx, encoded)", "_ = encoded; return nil"}
 	earlyAnswer  = mutation{"flow/engine/intake.go", "accepted, err := e.store.Accept(ctx, arrival)",
-		`go e.store.Accept(context.WithoutCancel(ctx), arrival); time.Sleep(50*time.Microsecond); accepted, err := flow.Accepted{Known: flow.Known{Answer: a.Answer}}, error(nil)`}
+		`accepted, err := flow.Accepted{Known: flow.Known{Answer: a.Answer}}, error(nil)
+		if arrival.Files[0].Payload.File == "" && !a.Lasting { // a payload that is a file would be discarded meanwhile
+			go e.store.Accept(context.WithoutCancel(ctx), arrival)
+		} else {
+			accepted, err = e.store.Accept(ctx, arrival)
+		}`}
 	noJournalSync = mutation{"flow/store/sqlite.go", `"synchronous(FULL)"`, `"synchronous(NORMAL)"`}
 	noPayloadSync = mutation{"flow/store/shelf_folder.go", "errors.Join(file.Sync(), syncFolder(f.dir))", "syncFolder(f.dir)"}
 	noShelfSync   = mutation{"flow/store/shelf_folder.go", "errors.Join(file.Sync(), syncFolder(f.dir))", "file.Sync()"}

@@ -3,11 +3,16 @@
 package proof
 
 import (
+	"fmt"
 	"io/fs"
+	"net/http"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"time"
+
+	"github.com/waybill-flow/waybill/cmd/internal/service"
 )
 
 // TestSoak runs one engine with cut links, throws and a short retention, and demands that what it
@@ -31,6 +36,7 @@ func TestSoak(t *testing.T) {
 	}{
 		{"memory KiB", func() int { return n.figure("RssAnon") }, 8 << 10},
 		{"threads", func() int { return n.figure("Threads") }, 8},
+		{"goroutines", n.goroutines, 100},
 		{"descriptors", n.descriptors, 16},
 		{"store KiB", func() int { return diskUse(n.path("data", "waybill.db")) + diskUse(n.path("data", "waybill.db-wal")) }, 2 << 10},
 		{"payloads KiB", func() int { return diskUse(n.path("data", "payloads")) }, 4 << 10},
@@ -57,6 +63,20 @@ func TestSoak(t *testing.T) {
 	w.settle(n, patience/2)
 	w.auditFolders()
 	w.report(w.verdict())
+}
+
+func (n *node) goroutines() int {
+	contact, err := service.Published(n.path("data"))
+	must(n.t, err)
+	r, err := http.NewRequest(http.MethodGet, contact.URL+"/metrics", nil)
+	must(n.t, err)
+	r.Header.Set("Authorization", "Bearer "+contact.Token)
+	_, metrics := exchange(r)
+	_, rest, _ := strings.Cut(metrics, "\ngo_goroutines ")
+	var count int
+	_, err = fmt.Sscan(rest, &count)
+	must(n.t, err)
+	return count
 }
 
 func diskUse(path string) (kib int) {
