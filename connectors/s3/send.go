@@ -62,10 +62,11 @@ func isPlainPath(name string) bool {
 
 type sender struct {
 	*sendSettings
-	bucket *s3client.Bucket
+	bucket  *s3client.Bucket
+	trouble flow.Trouble
 }
 
-func newSender(s *sendSettings, _ flow.Env) *sender { return &sender{s, s.open()} }
+func newSender(s *sendSettings, env flow.Env) *sender { return &sender{s, s.open(), env.Trouble} }
 
 func (s *sender) Close() error { return s.bucket.Close() }
 
@@ -97,11 +98,12 @@ func (s *sender) Destination(m flow.Message) string {
 	return ""
 }
 
-// A checkpoint names a key that an attempt wrote to, if the next could not work that out, and its
-// multipart upload.
+// A checkpoint names a key that an attempt wrote to, and its multipart upload.
 type checkpoint struct {
 	Key    string `json:"key"`
 	Upload string `json:"upload,omitempty"`
+	// Unknown says that some write may have stored the object.
+	Unknown bool `json:"unknown,omitempty"`
 }
 
 func (c checkpoint) save(ctx context.Context, d flow.Delivery) error {
@@ -125,28 +127,30 @@ func (s *sender) Send(ctx context.Context, d flow.Delivery) (flow.Receipt, error
 	}
 	ext := path.Ext(key)
 	second := strings.TrimSuffix(key, ext) + "-" + d.Step + ext
+	beside := checkpoint{Key: second, Unknown: last.Unknown}
 	if last.Key == second {
-		return s.place(ctx, d, second)
+		return s.place(ctx, d, beside)
 	}
-	receipt, err := s.place(ctx, d, key)
+	receipt, err := s.place(ctx, d, checkpoint{Key: key, Unknown: last.Unknown})
 	if s.IfExists != keepBoth || !errors.Is(err, errTaken) {
 		return receipt, err
 	}
-	if err := (checkpoint{Key: second}).save(ctx, d); err != nil {
+	if err := beside.save(ctx, d); err != nil {
 		return flow.Receipt{}, err
 	}
-	return s.place(ctx, d, second)
+	return s.place(ctx, d, beside)
 }
 
 var errTaken = errors.New("already exists")
 
-// place stores the message under key, unless an earlier attempt has. It looks first, which also
+// place stores the message at its key, unless an earlier attempt has. It looks first, which also
 // protects a store that ignores conditions.
-func (s *sender) place(ctx context.Context, d flow.Delivery, key string) (flow.Receipt, error) {
+func (s *sender) place(ctx context.Context, d flow.Delivery, at checkpoint) (flow.Receipt, error) {
+	key := at.Key
 	found, err := s.bucket.Head(ctx, key)
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) || err == nil && s.IfExists == overwrite && !isFrom(found, d) {
-		if found.ETag, err = s.put(ctx, d, key); err == nil {
-			return s.receipt(key, found.ETag), nil
+		if found.ETag, err = s.put(ctx, d, at); err == nil {
+			return s.stored(d, at, found.ETag), nil
 		} else if !errors.Is(err, s3client.ErrCondition) {
 			return flow.Receipt{}, err
 		}
@@ -176,7 +180,20 @@ func (s *sender) receipt(key, etag string) flow.Receipt {
 	return flow.Receipt{Summary: "stored as " + s.bucket.URL(key), Ref: etag}
 }
 
-func (s *sender) put(ctx context.Context, d flow.Delivery, key string) (etag string, _ error) {
+// stored is the receipt for a write. After an attempt that may have delivered, an object that was
+// not found may have been collected, and only the partner can tell.
+func (s *sender) stored(d flow.Delivery, at checkpoint, etag string) flow.Receipt {
+	receipt := s.receipt(at.Key, etag)
+	if at.Unknown {
+		receipt.Summary += ", perhaps for the second time: the outcome of an earlier attempt is unknown"
+		s.trouble.Report("second-copy", d.Name, flow.Fail(flow.Temporary,
+			"the outcome of an attempt is unknown, and its object was not found in %s, so it was sent again", s.bucket.URL(prefixOf(s.Path))).
+			WithHint("If the partner collects from there, ask whether it has these files twice. To be asked before such a repeat, set retry.on_unknown to fail."))
+	}
+	return receipt
+}
+
+func (s *sender) put(ctx context.Context, d flow.Delivery, at checkpoint) (etag string, _ error) {
 	body, err := d.Payload.Open()
 	if err != nil {
 		return "", files.Unreadable(err)
@@ -186,12 +203,24 @@ func (s *sender) put(ctx context.Context, d flow.Delivery, key string) (etag str
 	if !httpguts.ValidHeaderFieldValue(given) {
 		given = ""
 	}
-	return s.bucket.Put(ctx, s3client.Upload{
-		Key: key, Body: body, Size: d.Payload.Size(), Replace: s.IfExists == overwrite,
-		ContentType:  cmp.Or(s.ContentType, given, mime.TypeByExtension(path.Ext(key))),
+	committing := false
+	etag, err = s.bucket.Put(ctx, s3client.Upload{
+		Key: at.Key, Body: body, Size: d.Payload.Size(), Replace: s.IfExists == overwrite,
+		ContentType:  cmp.Or(s.ContentType, given, mime.TypeByExtension(path.Ext(at.Key))),
 		StorageClass: s.StorageClass, KMSKey: s.KMSKey, Metadata: map[string]string{stepMetadata: d.Step},
-		Began: func(id string) error { return checkpoint{key, id}.save(ctx, d) },
+		Began: func(id string) error {
+			at.Upload = id
+			return at.save(ctx, d)
+		},
+		Committing: func() error {
+			committing = true
+			return checkpoint{at.Key, at.Upload, true}.save(ctx, d)
+		},
 	})
+	if committing && err != nil && !flow.AsFailure(err).Unknown {
+		_ = at.save(ctx, d) // without it, the next attempt only warns needlessly
+	}
+	return etag, err
 }
 
 // Probe implements flow.Prober.

@@ -102,6 +102,36 @@ func TestLostAnswerMakesNoSecondCopy(t *testing.T) {
 	}
 }
 
+func TestRepeatThatMayBeASecondCopySaysSo(t *testing.T) {
+	for _, lost := range []bool{false, true} {
+		for _, content := range []string{"small", large} {
+			var writes atomic.Int64
+			target, env := flowtest.Build(t, Send, behind(t, s3test.New(t), func(w http.ResponseWriter, r *http.Request, store http.Handler) {
+				switch {
+				case !commits(r) || writes.Add(1) > 2:
+					store.ServeHTTP(w, r)
+				case lost && writes.Load() == 1: // the same to us as an object that was stored and collected
+					_, _ = io.Copy(io.Discard, r.Body)
+					panic(http.ErrAbortHandler)
+				default:
+					refuse(w, r, http.StatusForbidden, "AccessDenied")
+				}
+			}))
+			step := stepOf("a", content)
+			for range 2 {
+				if _, err := target.(flow.Target).Send(t.Context(), step.Delivery()); err == nil {
+					t.Fatal("a write that failed counts as done")
+				}
+			}
+			receipt, err := target.(flow.Target).Send(t.Context(), step.Delivery())
+			must(t, err)
+			if reports := env.Trouble.Reports(); strings.Contains(receipt.Summary, "second time") != lost || (len(reports) > 0) != lost {
+				t.Errorf("answer lost: %t; receipt %q, reports %v", lost, receipt.Summary, reports)
+			}
+		}
+	}
+}
+
 func TestFailedMultipartUploadIsAborted(t *testing.T) {
 	b := s3test.New(t)
 	damaged := flowtest.NewStep(flowtest.MessageOf("a", flowtest.Damaged(flowtest.Large(9<<20))))

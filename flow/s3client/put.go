@@ -39,6 +39,15 @@ type Upload struct {
 	Metadata                          map[string]string
 	// Began, if set, is told a multipart upload's ID, so that it can be aborted after a crash.
 	Began func(id string) error
+	// Committing, if set, is called before the request that makes the object appear.
+	Committing func() error
+}
+
+func (u Upload) committing() error {
+	if u.Committing == nil {
+		return nil
+	}
+	return u.Committing()
 }
 
 func (u Upload) encryption() types.ServerSideEncryption {
@@ -66,6 +75,9 @@ func (b *Bucket) Put(ctx context.Context, u Upload) (etag string, _ error) {
 	}
 	data := make([]byte, u.Size)
 	if err := fill(u.Body, data, true); err != nil {
+		return "", err
+	}
+	if err := u.committing(); err != nil {
 		return "", err
 	}
 	out, err := api.PutObject(ctx, &s3.PutObjectInput{
@@ -116,6 +128,9 @@ func (b *Bucket) putParts(ctx context.Context, api *s3.Client, u Upload) (etag s
 	}
 	parts, err := b.sendParts(ctx, api, u, id)
 	if err != nil {
+		return "", err
+	}
+	if err := u.committing(); err != nil {
 		return "", err
 	}
 	out, err := api.CompleteMultipartUpload(ctx, &s3.CompleteMultipartUploadInput{
