@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"golang.org/x/crypto/ssh"
@@ -44,14 +45,9 @@ func (c *connector) hostKeys(ctx context.Context) ([]ssh.Signer, error) {
 	if len(c.HostKeyFile) > 0 {
 		return readHostKeys(c.HostKeyFile)
 	}
-	text, err := c.env.State.Get(ctx, hostKeyState)
-	if err == nil && text == nil {
-		if text, err = newHostKey(); err == nil {
-			err = c.env.State.Put(ctx, hostKeyState, text)
-		}
-	}
+	text, err := c.keptHostKey(ctx)
 	if err != nil {
-		return nil, fmt.Errorf("cannot keep the host key in the store: %w", err)
+		return nil, fmt.Errorf("cannot keep the host key: %w", err)
 	}
 	key, err := ssh.ParsePrivateKey(text)
 	if err != nil {
@@ -59,6 +55,35 @@ func (c *connector) hostKeys(ctx context.Context) ([]ssh.Signer, error) {
 			WithHint("Restore the store from a backup, or set host_key_file and tell the partners the new key.")
 	}
 	return []ssh.Signer{key}, nil
+}
+
+// keeping lets servers that start together agree on one key.
+var keeping sync.Mutex
+
+// keptHostKey returns the key in the store, which backups and other nodes have too. The store knows
+// it by the connector's name, so a copy in the data folder passes it on to a new name.
+func (c *connector) keptHostKey(ctx context.Context) ([]byte, error) {
+	keeping.Lock()
+	defer keeping.Unlock()
+	file := filepath.Join(c.env.Site.Data, "sftp-host-key")
+	copied, err := os.ReadFile(file)
+	if err != nil && !errors.Is(err, os.ErrNotExist) {
+		return nil, err
+	}
+	_, unusable := ssh.ParsePrivateKey(copied)
+	text, err := c.env.State.Get(ctx, hostKeyState)
+	if err == nil && text == nil {
+		if text = copied; unusable != nil {
+			text, err = newHostKey()
+		}
+		if err == nil {
+			err = c.env.State.Put(ctx, hostKeyState, text)
+		}
+	}
+	if err == nil && unusable != nil {
+		err = errors.Join(os.MkdirAll(c.env.Site.Data, 0o700), os.WriteFile(file, text, 0o600))
+	}
+	return text, err
 }
 
 func newHostKey() ([]byte, error) {
@@ -101,7 +126,7 @@ func (c *connector) Diagnose(ctx context.Context) []flow.Stage {
 	if len(keys) > 0 {
 		detail = strings.Join(publicLines(keys), ", ")
 	} else if detail == "" {
-		detail = "will be made at the first start"
+		detail = "Waybill's own, which is known once this connector has started"
 	}
 	if !stages.Add("host key", detail, err) {
 		return stages

@@ -209,3 +209,18 @@ func TestSpansAgreeWithABitmap(t *testing.T) {
 		}
 	})
 }
+
+func TestHostKeyOutlivesTheConnectorsName(t *testing.T) {
+	r := start(t, "")
+	key := r.hostKey()
+	r.stop()
+	env := flowtest.NewEnv(t) // another name has another state
+	env.Site.Data = r.env.Site.Data
+	renamed := newRig(t, env, "")
+	if renamed.listen(); renamed.hostKey() != key {
+		t.Error("the host key changed")
+	}
+	if start(t, "").hostKey() == key {
+		t.Error("another installation has the same host key")
+	}
+}
