@@ -95,6 +95,7 @@ flows:
 
 func TestConditionsAreCheckedOnLoad(t *testing.T) {
 	for condition, want := range map[string]string{
+		`name = "a"`:                           "to compare, write ==",
 		`file == "a"`:                          "unknown name file; a condition can use name",
 		`error.kind == "a"`:                    "error has no field kind",
 		`size > "big"`:                         "mismatched types",

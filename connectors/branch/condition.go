@@ -32,6 +32,8 @@ func (c *condition) UnmarshalText(text []byte) error {
 		err = plain(err)
 		if text := err.Error(); strings.Contains(text, "unknown name") || strings.Contains(text, "has no field") {
 			return fmt.Errorf("%w; a condition can use %s", err, factNames)
+		} else if strings.Contains(text, `Operator("=")`) {
+			return fmt.Errorf("%w; to compare, write ==", err)
 		}
 		return err
 	}

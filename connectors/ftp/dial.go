@@ -20,7 +20,8 @@ import (
 // The limits are variables for the sake of tests.
 var (
 	// greetingLimit is short, since silence is how a server with implicit TLS greets a plain client.
-	greetingLimit = 20 * time.Second
+	// It ends before the limit of `check --connect`, which has no such hint to give.
+	greetingLimit = 15 * time.Second
 	// verdictLimit is the wait for the server's word on a transfer whose data has ended.
 	verdictLimit = 30 * time.Second
 )
