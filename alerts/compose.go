@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -63,6 +64,7 @@ func (b *board) compose(i *incident, why reason) Alert {
 	}
 	l.Subject = fmt.Sprintf("[%s] %s: %s", l.Tone, i.where(), l.Subject)
 	l.Link, l.Footer = notify.Link(b.cfg.Site, i.page()), b.footer(i, why)
+	l.Locate(b.cfg.Site)
 	a.Letter = l
 	return a
 }
@@ -137,7 +139,7 @@ func (b *board) footer(i *incident, why reason) string {
 		next = "You will hear when it clears."
 	}
 	if i.Connector != "" {
-		next += fmt.Sprintf("\nFor quiet during maintenance:\nwaybill alerts silence %s 2h", i.Connector)
+		next += "\nFor quiet during maintenance:\n" + notify.Anywhere(b.cfg.Site, fmt.Sprintf("waybill alerts silence %s 2h", i.Connector))
 	}
 	return next + "\n" + signature()
 }
@@ -191,12 +193,12 @@ func (b *board) filesLetter(i *incident) notify.Letter {
 		l.Subject += " after a retry"
 	}
 
-	retry := notify.RetryAll(i.Connector)
+	retry := notify.RetryAll(i.Connector, i.Class)
 	if i.Total == 1 {
 		retry = "waybill retry " + i.Step
 	}
 	l.Add(i.causeFact())
-	l.Add(notify.Fix(i.Class, i.Hint, retry))
+	l.Add(notify.Fix(i.Class, n.hints(), retry))
 	if i.Total == 1 {
 		l.Add(notify.Fact{Label: "Details", Command: "waybill show " + i.Job})
 	} else if n.Count > 1 {
@@ -210,6 +212,17 @@ func (b *board) filesLetter(i *incident) notify.Letter {
 
 func (n news) namesFact(label string) notify.Fact {
 	return notify.Fact{Label: label, Names: n.Names, More: n.Count - len(n.Names)}
+}
+
+// hints gives the mend for each cause that the alert spells out.
+func (n news) hints() string {
+	var hints []string
+	for _, c := range n.Causes {
+		if c.Hint != "" && !slices.Contains(hints, c.Hint) {
+			hints = append(hints, c.Hint)
+		}
+	}
+	return strings.Join(hints, "\n")
 }
 
 // causeFact gives the causes of the news, or else the latest one.

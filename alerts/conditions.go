@@ -53,7 +53,7 @@ var wordings = map[string]wording{
 	},
 	flow.ConditionCertificate: {
 		"a certificate is at or near its end", "A certificate that @ depends on is at or near its end.",
-		"Transfers that need it fail once it has ended.",
+		"Once it has ended, transfers that need it can be refused, here or by the partner.",
 		"the certificate is renewed", "No certificate of @ is near its end any more.", "",
 	},
 	flow.ConditionReload: {
@@ -80,6 +80,11 @@ var wordings = map[string]wording{
 		"cannot look into a subfolder", "@ cannot look into a subfolder.",
 		"The files in it stay there. Those in other folders are taken as usual.",
 		"all subfolders can be read again", "@ can look into all its subfolders again.", "",
+	},
+	"unrenamed": {
+		"an upload waits for its rename", "An upload to @ still has a temporary name.",
+		"It is kept, but makes no job until the partner renames it.",
+		"no upload is overdue any more", "The overdue uploads at @ have been renamed, deleted or set aside.", "",
 	},
 	"untaken": {
 		"some files cannot be taken", "@ sees files that it cannot take.",
@@ -170,12 +175,20 @@ func (b *board) failedAt(connector flow.Address) (files int) {
 
 // reportNouns name one report of each kind that connectors are known to make.
 var reportNouns = map[string]string{
-	"refused":      "refused inbound message",
-	"as2-refused":  "refused AS2 message",
-	"intake":       "failed upload",
-	"as2-mdn":      "unusable MDN",
-	"recipient":    "refused recipient",
-	"error_folder": "unsent edit",
+	"refused":       "refused inbound message",
+	"as2-refused":   "refused AS2 message",
+	"intake":        "failed upload",
+	"as2-mdn":       "unusable MDN",
+	"recipient":     "refused recipient",
+	"error_folder":  "unsent edit",
+	"second-copy":   "possible duplicate",
+	"upload":        "failed upload",
+	"set-aside":     "abandoned upload",
+	"renamed":       "late rename",
+	"login":         "refused login",
+	"limit":         "refused session",
+	"moved":         "doubtful move",
+	flow.ReportNode: "silent node",
 }
 
 func reports(kind string, n int, more string) string {
@@ -190,7 +203,7 @@ func (b *board) reportsLetter(i *incident) notify.Letter {
 	l := notify.Letter{Subject: reports(i.Kind, n.Count, more), Standing: "No job has failed for this, so there is nothing to retry here."}
 	l.Impact = fmt.Sprintf("%s has had %s since %s.", i.where(), l.Subject, b.clock(n.Since))
 	l.Add(i.causeFact())
-	l.Add(notify.Advice(i.Hint))
+	l.Add(notify.Advice(n.hints()))
 	names := n.namesFact("Names")
 	names.Names = slices.Compact(slices.Sorted(slices.Values(names.Names)))
 	l.Add(names)

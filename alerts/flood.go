@@ -80,7 +80,7 @@ func (s *settings) digest(parcels []*parcel) Envelope {
 		shown := min(len(lines), notify.MaxNames)
 		l.Add(notify.Fact{Label: string(tone[:1]) + word[1:], Text: strings.Join(lines[:shown], "\n"), More: len(lines) - shown})
 	}
-	l.Add(notify.Fact{Label: "Check", Command: "waybill incidents"})
+	l.Add(notify.Fact{Label: "Check", Command: notify.Anywhere(s.cfg.Site, "waybill incidents")})
 	summary := fmt.Sprintf("%s (%s)", flow.Plural(len(parcels), "more alert"), strings.Join(counts, ", "))
 	l.Subject, l.Impact = fmt.Sprintf("[%s] Waybill: %s", l.Tone, summary), "Waybill has "+summary+"."
 

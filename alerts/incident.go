@@ -107,6 +107,7 @@ type news struct {
 
 type cause struct {
 	Text  string `json:"text"`
+	Hint  string `json:"hint,omitempty"`
 	Count int    `json:"count"`
 }
 
@@ -122,7 +123,7 @@ func (n *news) add(notice flow.Notice) {
 	if i := slices.IndexFunc(n.Causes, func(c cause) bool { return c.Text == notice.Failure.Cause }); i >= 0 {
 		n.Causes[i].Count++
 	} else if len(n.Causes) < maxCauses {
-		n.Causes = append(n.Causes, cause{notice.Failure.Cause, 1})
+		n.Causes = append(n.Causes, cause{notice.Failure.Cause, notice.Failure.Hint, 1})
 	} else {
 		n.Others++
 	}

@@ -25,7 +25,7 @@ They are kept. No more automatic attempts will be made.
 
 Cause   permission denied writing /inbound (denied, 5 attempts each)
 Fix     Ask the partner to restore write access. Then run:
-        waybill retry --flow invoices --connector acme --status failed
+        waybill retry --flow invoices --connector acme --status failed --class denied
 Files   inv-1041.xml, inv-1042.xml, inv-1043.xml, inv-1044.xml, inv-1045.xml, inv-1046.xml, inv-1047.xml, inv-1048.xml, inv-1049.xml, inv-1050.xml, … and 2 more
 Open    http://console.example/jobs?status=failed&flow=invoices&connector=acme
 `
@@ -44,6 +44,26 @@ func TestOneFileGetsItsOwnCommands(t *testing.T) {
 	m := r.take("[FAILED] invoices/acme: 1 file not delivered")[0]
 	r.wantText(m.Text, `a\r\n\xff<b>.xml could not`, "bad key ***", "may have it all the same", "waybill retry step-acme-1 --force", "waybill show job-1", "/jobs/job-1")
 	r.wantText(m.HTML, "&lt;b&gt;.xml")
+}
+
+func TestCommandsNameTheFlowFile(t *testing.T) {
+	r := newRig(t, func(c *config.Config) { c.Site.FlowFile = "/etc/my flows.yaml" })
+	r.notify(thrown(acme, 1))
+	r.pass(time.Minute)
+	const file = " -c '/etc/my flows.yaml'\n"
+	r.wantText(r.take("[FAILED] invoices/acme: 1 file not delivered")[0].Text,
+		"waybill retry step-acme-1"+file, "waybill show job-1"+file, "waybill alerts silence invoices/acme 2h"+file)
+}
+
+func TestEachCauseHasItsMend(t *testing.T) {
+	r := newRig(t)
+	for i, hint := range []string{"Mend A.", "Mend B.", "Mend A.", "Mend what is not shown."} {
+		n := thrown(acme, i+1)
+		n.Failure.Cause, n.Failure.Hint = n.Name, hint
+		r.notify(n)
+	}
+	r.pass(time.Minute)
+	r.wantText(r.take("[FAILED] invoices/acme: 4 files not delivered")[0].Text, "Fix     Mend A.\n        Mend B. Then run:")
 }
 
 func TestBurstMakesOneThread(t *testing.T) {

@@ -28,6 +28,8 @@ type Env struct {
 
 // Site is the settings at the top of a flow file that connectors depend on.
 type Site struct {
+	// FlowFile is the absolute path of the flow file, for the commands that mail suggests.
+	FlowFile string
 	// Data is the engine's own folder.
 	Data string
 	// PublicURL is how partners reach the listener, and ConsoleURL how operators reach the console.

@@ -39,6 +39,7 @@ func (c *connector) letter(m flow.Message) (l Letter, err error) {
 	if c.Attach && !c.attaches(m) {
 		l.Add(c.leftOut(m))
 	}
+	l.Locate(c.env.Site)
 	if !c.Subject.IsZero() {
 		l.Subject, err = c.Subject.Render(m)
 		l.Subject = strings.TrimSpace(l.Subject)

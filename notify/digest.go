@@ -112,6 +112,8 @@ type group struct {
 	names       []string
 	count       int
 	least, most int
+	// mixed says that the causes differ, so that throw is only an example.
+	mixed bool
 }
 
 func groupMessages(ds []flow.Delivery) []*group {
@@ -132,6 +134,10 @@ func groupMessages(ds []flow.Delivery) []*group {
 				g.least = t.Attempts
 			}
 			g.least, g.most = min(g.least, t.Attempts), max(g.most, t.Attempts)
+			g.mixed = g.mixed || t.Cause != g.throw.Cause
+			if t.Unknown { // its hint warns of a second copy
+				g.throw = t
+			}
 		}
 	}
 	return groups
@@ -162,7 +168,7 @@ func (c *connector) digestLetter(ds []flow.Delivery) Letter {
 	if oversize := slices.DeleteFunc(slices.Clone(ds), func(d flow.Delivery) bool { return !c.Attach || c.attaches(d.Message) }); len(oversize) > 0 {
 		l.Add(Fact{Label: "Note", Text: fmt.Sprintf("Not attached, for being over %s: %s.", c.AttachLimit, flow.Plural(len(oversize), "file"))})
 	}
-	if failed == 0 {
+	if l.Locate(c.env.Site); failed == 0 {
 		return l
 	}
 
@@ -189,8 +195,11 @@ func (g *group) facts(names int, where bool) []Fact {
 		return []Fact{files}
 	}
 	cause := Fact{Label: "Cause", Text: fmt.Sprintf("%s (%s, %s)", Prose(t.Cause), t.Class, Attempts(g.count, g.least, g.most))}
+	if g.mixed {
+		cause.Text = "for example, " + cause.Text
+	}
 	if where {
 		cause.Text = fmt.Sprintf("At %s: %s", t.Connector, cause.Text)
 	}
-	return []Fact{cause, Fix(t.Class, t.Hint, RetryAll(t.Connector)), files}
+	return []Fact{cause, Fix(t.Class, t.Hint, RetryAll(t.Connector, t.Class)), files}
 }

@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/dustin/go-humanize"
+
+	"github.com/waybill-flow/waybill/flow"
 )
 
 // Tone is the kind of news in a letter. It colours the HTML part.
@@ -53,6 +55,13 @@ type Fact struct {
 func (l *Letter) Add(f Fact) {
 	if f.Text != "" || f.Command != "" || len(f.Names) > 0 {
 		l.Facts = append(l.Facts, f)
+	}
+}
+
+// Locate makes the letter's commands work in any folder.
+func (l *Letter) Locate(site flow.Site) {
+	for i := range l.Facts {
+		l.Facts[i].Command = Anywhere(site, l.Facts[i].Command)
 	}
 }
 

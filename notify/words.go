@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"net/url"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -80,9 +81,28 @@ func FailedPage(at flow.Address) string {
 	return "/jobs?status=failed&flow=" + url.QueryEscape(at.Flow()) + "&connector=" + url.QueryEscape(at.Name())
 }
 
-// RetryAll is the command that retries a connector's failed steps.
-func RetryAll(at flow.Address) string {
-	return fmt.Sprintf("waybill retry --flow %s --connector %s --status failed", at.Flow(), at.Name())
+// RetryAll is the command that retries a connector's failed steps of one class. Those of another
+// class have a mail of their own, which may advise against a retry.
+func RetryAll(at flow.Address, class flow.Class) string {
+	return fmt.Sprintf("waybill retry --flow %s --connector %s --status failed --class %s", at.Flow(), at.Name(), class)
+}
+
+// Anywhere names the flow file in a command, so that it works in whatever folder it is pasted.
+func Anywhere(site flow.Site, command string) string {
+	if command == "" || site.FlowFile == "" {
+		return command
+	}
+	return command + " -c " + ShellWord(site.FlowFile)
+}
+
+var plainWord = regexp.MustCompile(`^[\w./:@+=,-]+$`)
+
+// ShellWord quotes text, if need be, to stand as one argument of a command.
+func ShellWord(text string) string {
+	if plainWord.MatchString(text) {
+		return text
+	}
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 }
 
 // Attempts words how often each of count steps was tried: "5 attempts each".
@@ -113,9 +133,12 @@ func Fix(class flow.Class, hint, retry string) Fact {
 	if !strings.HasSuffix(text, ".") { // it ends in a command or a path
 		gap = "\n"
 	}
-	text = join(gap, text, "Then run:")
-	if class == flow.Rejected && hint == "" {
-		text = "A retry sends the same bytes. If they are at fault, cancel, and send in a corrected file. If the refusal has been lifted, run:"
+	if mend, ok := strings.CutSuffix(text, ", then retry."); ok {
+		text = mend + ". Reload if that changed the flow file, then run:"
+	} else if class == flow.Rejected {
+		text = join(gap, text, "A retry uses the same bytes. If they are at fault, cancel, and send in a corrected file. If the refusal has been lifted, run:")
+	} else {
+		text = join(gap, text, "Then run:")
 	}
 	if class == flow.Expired {
 		retry += " --force"

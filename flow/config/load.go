@@ -40,7 +40,7 @@ func load(path string, types []flow.Type, lenient bool) (*Config, Problems) {
 	l.Lenient = lenient
 	var cfg *Config
 	if root := l.ReadFile(path); root != nil {
-		cfg = l.load(root)
+		cfg = l.load(root, filepath.Join(root.Dir, filepath.Base(path)))
 	}
 	if l.Failed() {
 		return nil, l.Problems()
@@ -67,12 +67,13 @@ type loader struct {
 	incomplete bool
 }
 
-func (l *loader) load(root *strict.Node) *Config {
+func (l *loader) load(root *strict.Node, file string) *Config {
 	var site siteKeys
 	siteDigest := l.Decode(root, "", &site, topLevel...).Digest
 	site.checkAddresses(&l.Decoder, root)
 	l.Decode(root.Only("store", "payloads"), "", new(storage)) // checked even if other keys are wrong
 	l.Site = site.site()
+	l.Site.FlowFile = file
 	if l.Lenient {
 		l.decodeWhole(root.Only("timezone"), "", new(siteKeys))
 		l.decodeWhole(root.Only("include"), "", new(topKeys))

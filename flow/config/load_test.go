@@ -25,7 +25,7 @@ func equal[T any](t *testing.T, what string, got, want T) {
 func TestDefaults(t *testing.T) {
 	path := write(t, around("", ""))
 	cfg, dir := mustLoad(t, path), filepath.Dir(path)
-	equal(t, "site", cfg.Site, flow.Site{Data: filepath.Join(dir, "data"), PublicURL: "http://127.0.0.1:8480", ConsoleURL: "http://127.0.0.1:8470", Timezone: time.Local})
+	equal(t, "site", cfg.Site, flow.Site{FlowFile: path, Data: filepath.Join(dir, "data"), PublicURL: "http://127.0.0.1:8480", ConsoleURL: "http://127.0.0.1:8470", Timezone: time.Local})
 	equal(t, "retention", cfg.Retention, 30*flow.Day)
 	equal(t, "log", cfg.Log, config.Log{Level: "info", Format: "text"})
 	in, out := cfg.Node("f/in"), cfg.Node("f/out")

@@ -13,6 +13,7 @@ import (
 	"github.com/waybill-flow/waybill/cmd/internal/drill"
 	"github.com/waybill-flow/waybill/connectors"
 	"github.com/waybill-flow/waybill/flow/config"
+	"github.com/waybill-flow/waybill/notify"
 )
 
 const schemaFile = "flows.schema.json"
@@ -55,7 +56,7 @@ editors complete and check it. Nothing is overwritten.`,
 				}
 			}
 			a.sayf("Wrote %s, which delivers the files in inbox to delivered. Try it:\n", a.flowFile)
-			a.sayf("  echo hello > %s", shellWord(filepath.Join(dir, "inbox", "hello.txt")))
+			a.sayf("  echo hello > %s", notify.ShellWord(filepath.Join(dir, "inbox", "hello.txt")))
 			a.sayf("  %s\n  %s", a.command("run --once"), a.command("jobs"))
 			a.sayf("\nUntil you fill in its smtp and alerts, Waybill warns that nobody would hear of a failure.")
 			return nil

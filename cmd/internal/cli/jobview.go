@@ -75,7 +75,7 @@ func (v jobView) step(s flow.Step) {
 		v.fact(indent, "File", fmt.Sprintf("%s (%s)", notify.Line(s.Name), flow.Size(s.Size)))
 	}
 	if item := s.Item; item != nil && item.Key != "" {
-		v.fact(indent, "Item", notify.Line(fmt.Sprintf("%d; its history across files: %s", item.Number, v.command("jobs --ref %s", shellWord(item.Key)))))
+		v.fact(indent, "Item", notify.Line(fmt.Sprintf("%d; its history across files: %s", item.Number, v.command("jobs --ref %s", notify.ShellWord(item.Key)))))
 	} else if item != nil {
 		v.fact(indent, "Item", fmt.Sprint(item.Number))
 	}

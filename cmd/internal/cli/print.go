@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"reflect"
-	"regexp"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -121,16 +120,7 @@ func count(n int) string {
 func (a *app) command(format string, args ...any) string {
 	line := "waybill " + fmt.Sprintf(format, args...)
 	if a.flowFile != defaultFlowFile {
-		line += " -c " + shellWord(a.flowFile)
+		line += " -c " + notify.ShellWord(a.flowFile)
 	}
 	return line
-}
-
-var plainWord = regexp.MustCompile(`^[\w./:@+=,-]+$`)
-
-func shellWord(text string) string {
-	if plainWord.MatchString(text) {
-		return text
-	}
-	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/waybill-flow/waybill/cmd/internal/api"
 	"github.com/waybill-flow/waybill/flow"
+	"github.com/waybill-flow/waybill/notify"
 )
 
 // What `show` prints of a long job, without --all.
@@ -55,7 +56,7 @@ A long job is cut short unless you pass --all. --json always prints the whole jo
 				return remainingPages(ctx, c, &job)
 			})
 			if errors.Is(err, flow.ErrNotFound) && uuid.Validate(id) != nil {
-				return fmt.Errorf("%q is no ID; to find a file by its name: %s", args[0], a.command("jobs --name %s", shellWord(args[0])))
+				return fmt.Errorf("%q is no ID; to find a file by its name: %s", args[0], a.command("jobs --name %s", notify.ShellWord(args[0])))
 			} else if err == nil {
 				slices.SortStableFunc(job.Events, func(a, b flow.Event) int { return a.At.Compare(b.At) })
 				a.report(job, func() { jobView{a, job, all}.print() })
