@@ -102,8 +102,8 @@ func (s *sender) Destination(m flow.Message) string {
 type checkpoint struct {
 	Key    string `json:"key"`
 	Upload string `json:"upload,omitempty"`
-	// Unknown says that some write may have stored the object.
-	Unknown bool `json:"unknown,omitempty"`
+	// Writes counts those that may have stored the object.
+	Writes int `json:"writes,omitempty"`
 }
 
 func (c checkpoint) save(ctx context.Context, d flow.Delivery) error {
@@ -127,11 +127,11 @@ func (s *sender) Send(ctx context.Context, d flow.Delivery) (flow.Receipt, error
 	}
 	ext := path.Ext(key)
 	second := strings.TrimSuffix(key, ext) + "-" + d.Step + ext
-	beside := checkpoint{Key: second, Unknown: last.Unknown}
+	beside := checkpoint{Key: second, Writes: last.Writes}
 	if last.Key == second {
 		return s.place(ctx, d, beside)
 	}
-	receipt, err := s.place(ctx, d, checkpoint{Key: key, Unknown: last.Unknown})
+	receipt, err := s.place(ctx, d, checkpoint{Key: key, Writes: last.Writes})
 	if s.IfExists != keepBoth || !errors.Is(err, errTaken) {
 		return receipt, err
 	}
@@ -150,7 +150,7 @@ func (s *sender) place(ctx context.Context, d flow.Delivery, at checkpoint) (flo
 	found, err := s.bucket.Head(ctx, key)
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) || err == nil && s.IfExists == overwrite && !isFrom(found, d) {
 		if found.ETag, err = s.put(ctx, d, at); err == nil {
-			return s.stored(d, at, found.ETag), nil
+			return s.receipt(d, key, found.ETag, at.Writes+1), nil
 		} else if !errors.Is(err, s3client.ErrCondition) {
 			return flow.Receipt{}, err
 		}
@@ -166,7 +166,7 @@ func (s *sender) place(ctx context.Context, d flow.Delivery, at checkpoint) (flo
 		return flow.Receipt{}, err
 	case isFrom(found, d):
 		flow.Note(ctx, "an earlier attempt had stored the object")
-		return s.receipt(key, found.ETag), nil
+		return s.receipt(d, key, found.ETag, at.Writes), nil
 	}
 	return flow.Receipt{}, flow.Fail(flow.Denied, "%s %w", s.bucket.URL(key), errTaken).
 		WithHint("Wait until it is collected or remove it, or set if_exists to keep_both or overwrite.")
@@ -176,15 +176,11 @@ func isFrom(o s3client.Object, d flow.Delivery) bool {
 	return o.Metadata[stepMetadata] == d.Step && o.Size == d.Payload.Size()
 }
 
-func (s *sender) receipt(key, etag string) flow.Receipt {
-	return flow.Receipt{Summary: "stored as " + s.bucket.URL(key), Ref: etag}
-}
-
-// stored is the receipt for a write. After an attempt that may have delivered, an object that was
-// not found may have been collected, and only the partner can tell.
-func (s *sender) stored(d flow.Delivery, at checkpoint, etag string) flow.Receipt {
-	receipt := s.receipt(at.Key, etag)
-	if at.Unknown {
+// receipt warns if more than one write may have stored the object. The earlier one was not found, but
+// only the partner can tell whether it never arrived or was collected.
+func (s *sender) receipt(d flow.Delivery, key, etag string, writes int) flow.Receipt {
+	receipt := flow.Receipt{Summary: "stored as " + s.bucket.URL(key), Ref: etag}
+	if writes > 1 {
 		receipt.Summary += ", perhaps for the second time: the outcome of an earlier attempt is unknown"
 		s.trouble.Report("second-copy", d.Name, flow.Fail(flow.Temporary,
 			"the outcome of an attempt is unknown, and its object was not found in %s, so it was sent again", s.bucket.URL(prefixOf(s.Path))).
@@ -214,7 +210,7 @@ func (s *sender) put(ctx context.Context, d flow.Delivery, at checkpoint) (etag 
 		},
 		Committing: func() error {
 			committing = true
-			return checkpoint{at.Key, at.Upload, true}.save(ctx, d)
+			return checkpoint{at.Key, at.Upload, at.Writes + 1}.save(ctx, d)
 		},
 	})
 	if committing && err != nil && !flow.AsFailure(err).Unknown {

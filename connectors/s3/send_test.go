@@ -110,6 +110,9 @@ func TestRepeatThatMayBeASecondCopySaysSo(t *testing.T) {
 				switch {
 				case !commits(r) || writes.Add(1) > 2:
 					store.ServeHTTP(w, r)
+				case content == large && writes.Load() == 2: // the third attempt finds the object
+					store.ServeHTTP(httptest.NewRecorder(), r)
+					panic(http.ErrAbortHandler)
 				case lost && writes.Load() == 1: // the same to us as an object that was stored and collected
 					_, _ = io.Copy(io.Discard, r.Body)
 					panic(http.ErrAbortHandler)
