@@ -186,7 +186,7 @@ func (b *board) filesLetter(i *incident) notify.Letter {
 			l.Standing += " " + fmt.Sprintf(format, fmt.Sprintf("%d of them", count))
 		}
 	}
-	some(n.Again, "This is a new failure for %s, after a manual retry.")
+	some(n.Again, "This is a new failure for %s, after a retry.")
 	some(n.Mended, "Since then the failure has been mended for %s.")
 	some(n.Unknown, "The partner may have %s all the same, so ask before you retry.")
 	if n.Again == n.Count {

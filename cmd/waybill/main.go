@@ -7,4 +7,7 @@ import (
 	"github.com/waybill-flow/waybill/cmd/internal/cli"
 )
 
-func main() { os.Exit(profiled(func() int { return cli.Main(os.Args[1:]) })) }
+func main() {
+	paceCollector()
+	os.Exit(profiled(func() int { return cli.Main(os.Args[1:]) }))
+}

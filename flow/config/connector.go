@@ -54,7 +54,9 @@ func (l *loader) decodeConnector(c *connector) {
 	c.Digest = digest(settings.Digest, decoded.Digest)
 	c.fill(keys, l.Site)
 
-	if resend := c.given.Get("resend"); resend != nil && settings.OK && !c.Traits.Acks {
+	// Settings with faults have no traits, but without one of these keys no type waits for acks.
+	mayAck := c.Traits.Acks || !settings.OK && cmp.Or(c.given.Get("ack"), c.given.Get("mdn")) != nil
+	if resend := c.given.Get("resend"); resend != nil && !mayAck {
 		l.Errorf(resend.Place, "%s waits for no ack, so resend would do nothing; %s", c.Address, resendMend(c.Type))
 	}
 	if c.Rule.Retry.ExtendedFor > 0 && keys.Shared.Retry.MaxAttempts != nil && c.Rule.Retry.MaxAttempts <= 0 && decoded.OK {

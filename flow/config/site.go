@@ -118,6 +118,9 @@ func (s *siteKeys) site() flow.Site {
 		Timezone:   s.Timezone.location,
 		SMTP:       s.SMTP,
 	}
+	if strings.HasSuffix(site.ConsoleURL, ":0") {
+		site.ConsoleURL = "" // a port that is not known yet makes no link
+	}
 	if site.Timezone == nil {
 		site.Timezone = time.Local
 	}

@@ -37,14 +37,14 @@ func (f folderShelf) open(name string) (flow.PayloadReader, error) {
 
 func (f folderShelf) remove(name string) { _ = os.Remove(f.locate(name)) }
 
-var copyBuffers = sync.Pool{New: func() any { return new([256 << 10]byte) }}
+var copyBuffers = sync.Pool{New: func() any { return new([64 << 10]byte) }}
 
 func (f folderShelf) put(name string, body io.Reader) error {
 	file, err := os.OpenFile(f.locate(name), os.O_CREATE|os.O_EXCL|os.O_WRONLY, 0o600)
 	if err != nil {
 		return err
 	}
-	buffer := copyBuffers.Get().(*[256 << 10]byte)
+	buffer := copyBuffers.Get().(*[64 << 10]byte)
 	defer copyBuffers.Put(buffer)
 	if _, err = io.CopyBuffer(&guardedWriter{disk: f.disk, file: file}, body, buffer[:]); err == nil && !f.scratch {
 		err = errors.Join(file.Sync(), syncFolder(f.dir))

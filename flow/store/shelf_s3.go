@@ -153,7 +153,7 @@ func (d download) Read(p []byte) (int, error) {
 	d.transfer.timer.Reset(s3Stall)
 	defer d.transfer.timer.Stop()
 	n, err := d.body.Read(p)
-	if err != io.EOF {
+	if !errors.Is(err, io.EOF) {
 		err = ownTrouble(err)
 	}
 	return n, err

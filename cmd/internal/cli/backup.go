@@ -16,7 +16,7 @@ func (a *app) backupCommand() *cobra.Command {
 		Long: `Copy the store with its payloads into a new folder, which appears only once it is whole.
 To restore, stop Waybill and put that folder in the place of the data folder. Steps that
 were waiting when it was made are then sent again, under their old operation IDs.`,
-		Example: "  waybill backup /var/backups/waybill-$(date +%F)",
+		Example: "  waybill backup /var/backups/waybill-monday",
 		Args:    takes(false, "a new folder"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			folder, err := filepath.Abs(args[0])

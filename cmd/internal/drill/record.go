@@ -134,6 +134,9 @@ func (r *run) jobs(ctx context.Context) ([]flow.Job, error) {
 // steps returns those of a connector, or for "" all, in the order in which they came to be.
 func (r *run) steps(ctx context.Context, connector flow.Address) (steps []flow.Step, err error) {
 	for step, err := range r.store.Steps(ctx, store.Filter{Connector: string(connector)}) {
+		if err == nil && step.Tries > len(step.Attempts) {
+			step, err = r.store.Step(ctx, step.ID) // with its older attempts
+		}
 		if err != nil {
 			return nil, err
 		}

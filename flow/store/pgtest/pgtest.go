@@ -25,14 +25,15 @@ type Server struct {
 	URL string
 
 	bin, dir string
+	flags    []string
 	port     int
 	process  *exec.Cmd
 }
 
-// New starts a server that ends with the test.
+// New starts a server that ends with the test. It does not sync, which only a power cut would show.
 func New(t testing.TB) *Server {
 	t.Helper()
-	s, err := Start(flowtest.Program(t, "initdb"))
+	s, err := Start(flowtest.Program(t, "initdb"), "-F")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -40,8 +41,8 @@ func New(t testing.TB) *Server {
 	return s
 }
 
-// Start makes and starts a cluster with default settings, using the programs beside initdb.
-func Start(initdb string) (*Server, error) {
+// Start makes and starts a cluster, using the programs beside initdb. flags are the server's.
+func Start(initdb string, flags ...string) (*Server, error) {
 	initdb, err := filepath.EvalSymlinks(initdb)
 	if err != nil {
 		return nil, err
@@ -50,7 +51,7 @@ func Start(initdb string) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{bin: filepath.Dir(initdb), port: socket.Addr().(*net.TCPAddr).Port}
+	s := &Server{bin: filepath.Dir(initdb), flags: flags, port: socket.Addr().(*net.TCPAddr).Port}
 	s.URL = fmt.Sprintf("postgres://waybill@127.0.0.1:%d/postgres?sslmode=disable", s.port)
 	s.dir, err = os.MkdirTemp("", "waybill-postgres-")
 	if err = errors.Join(err, socket.Close(), handOver(s.dir)); err != nil {
@@ -75,7 +76,7 @@ func (s *Server) command(program string, args ...string) *exec.Cmd {
 
 // Resume starts the server after Halt, and waits until it answers.
 func (s *Server) Resume() error {
-	s.process = s.command("postgres", "-p", fmt.Sprint(s.port), "-h", "127.0.0.1", "-k", "", "-N", "300")
+	s.process = s.command("postgres", append([]string{"-p", fmt.Sprint(s.port), "-h", "127.0.0.1", "-k", "", "-N", "300"}, s.flags...)...)
 	err := s.process.Start()
 	if err != nil {
 		s.process = nil

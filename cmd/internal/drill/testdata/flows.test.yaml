@@ -168,3 +168,27 @@ tests:
       - {at: "01:59", connector: rows, files: none}
       - {connector: convert, state: failed, files: 1, content: '"sku":"B"'}
       - {connector: kept, files: 1, content: converted}
+
+  - name: a long history is seen whole
+    files: {name: inv-1.xml, into: outbox}
+    partners:
+      acme: {fails: rejected}
+    operator:
+      - {at: 1m, does: retry, connector: acme}
+      - {at: 2m, does: retry, connector: acme}
+      - {at: 3m, does: retry, connector: acme}
+      - {at: 4m, does: retry, connector: acme}
+      - {at: 5m, does: retry, connector: acme}
+      - {at: 6m, does: retry, connector: acme}
+      - {at: 7m, does: retry, connector: acme}
+      - {at: 8m, does: retry, connector: acme}
+      - {at: 9m, does: retry, connector: acme}
+      - {at: 10m, does: retry, connector: acme}
+      - {at: 11m, does: retry, connector: acme}
+      - {at: 12m, does: retry, connector: acme}
+      - {at: 13m, does: retry, connector: acme}
+      - {at: 14m, does: retry, connector: acme}
+      - {at: 15m, does: retry, connector: acme}
+      - {at: 16m, does: retry, connector: acme}
+      - {at: 17m, does: retry, connector: acme}
+    expect: {connector: acme, attempts_at: [0s, 1m, 2m, 3m, 4m, 5m, 6m, 7m, 8m, 9m, 10m, 11m, 12m, 13m, 14m, 15m, 16m, 17m]}
