@@ -77,6 +77,8 @@ type Step struct {
 	Thrown bool `json:"-" cbor:"16,keyasint,omitempty"`
 	// HandedOn says that other steps carry the message on, so this one is no outcome of the job.
 	HandedOn bool `json:"-" cbor:"17,keyasint,omitempty"`
+	// Takeovers is as in Delivery.
+	Takeovers int `json:"-" cbor:"19,keyasint,omitempty"`
 	// RedSteps are the steps on a red path that follow this one directly.
 	RedSteps []string `json:"-" cbor:"18,keyasint,omitempty"`
 }

@@ -14,6 +14,9 @@ type Delivery struct {
 	Message
 	// Checkpoint is what Save last stored for this step, in any attempt, or nil.
 	Checkpoint []byte
+	// Takeovers counts the step's attempts that were given up for dead, as after a crash. On a frozen node
+	// such an attempt may wake and go on until it next calls Save, so share nothing with it that it could spoil.
+	Takeovers int
 	// Save stores a checkpoint and returns once it is synced. If it fails, the attempt must end
 	// without passing its commit point.
 	Save func(ctx context.Context, checkpoint []byte) error

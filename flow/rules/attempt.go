@@ -115,7 +115,7 @@ func (m Machine) Recover(s *flow.Step) Changes {
 	if s.Running == nil {
 		return Changes{}
 	}
-	s.Cycle.Crashes, s.Cycle.Refusal = s.Cycle.Crashes+1, nil
+	s.Cycle.Crashes, s.Cycle.Refusal, s.Takeovers = s.Cycle.Crashes+1, nil, s.Takeovers+1
 	return m.interrupt(s, "Waybill ended during the attempt", !m.repeatIsSafe(s) || s.Checkpoint != nil)
 }
 

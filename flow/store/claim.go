@@ -54,6 +54,7 @@ type Claim struct {
 	flow.Content
 	Received   time.Time
 	Checkpoint []byte
+	Takeovers  int
 	// Repeated says that the step has had an attempt before.
 	Repeated bool
 	// Key is the arrival's, for a step that fetches.
@@ -282,7 +283,7 @@ func (b *batch) start(l *lane, s *stepRow) bool {
 	}
 	l.Claims = append(l.Claims, &Claim{
 		Step: s.ID, Job: s.Job, Attempt: s.Running.ID, Connector: s.address, Via: s.Via, Content: s.Content,
-		Received: s.Received, Checkpoint: s.Checkpoint, Repeated: s.Tries > 0, Key: s.job.Key, Alone: alone,
+		Received: s.Received, Checkpoint: s.Checkpoint, Takeovers: s.Takeovers, Repeated: s.Tries > 0, Key: s.job.Key, Alone: alone,
 		Loaded: s.payload,
 	})
 	return true

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io/fs"
 	"path"
+	"slices"
 	"strings"
 
 	"github.com/waybill-flow/waybill/flow"
@@ -29,13 +30,14 @@ func (a *placement) resume(ctx context.Context, temp, final string) (flow.Receip
 			return flow.Receipt{}, Explain(err, "rename to", a.fs.URL(final)).MayHaveDelivered()
 		}
 		return a.delivered(ctx, final)
-	case temp != a.temp || e.Size != a.Payload.Size():
+	case temp != a.temp && !slices.Contains(a.earlier, temp) || e.Size != a.Payload.Size():
 		// The settings have changed, or the server lost part of the file.
 		if err := a.withdraw(ctx, temp); err != nil {
 			return flow.Receipt{}, err
 		}
 		return a.start(ctx, "")
 	}
+	a.temp = temp
 	if err := a.choose(ctx); err != nil {
 		return flow.Receipt{}, a.giveUp(ctx, err)
 	}

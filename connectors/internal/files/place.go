@@ -3,6 +3,7 @@ package files
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"path"
@@ -102,11 +103,25 @@ func (p *Placer) temporary(m flow.Message, wanted string) (string, error) {
 	return p.inside(name)
 }
 
+// temporaries returns this attempt's temporary path, and those of the attempts that it has taken over from.
+// Each takeover has its own, which an attempt that wakes on a frozen node can neither empty nor remove.
+func (p *Placer) temporaries(d flow.Delivery, wanted string) (own string, earlier []string, err error) {
+	for n := 0; n <= d.Takeovers && err == nil; n++ {
+		m := d.Message
+		if n > 0 {
+			m.Step, earlier = fmt.Sprintf("%s-%d", m.Step, n), append(earlier, own)
+		}
+		own, err = p.temporary(m, wanted)
+	}
+	return own, earlier, err
+}
+
 // A placement is one attempt.
 type placement struct {
 	*Placer
 	flow.Delivery
 	wanted, temp string
+	earlier      []string
 	// final is the name chosen, and number its place among the numbered forms of wanted.
 	final  string
 	number int
@@ -118,7 +133,7 @@ func (p *Placer) Send(ctx context.Context, d flow.Delivery) (_ flow.Receipt, err
 	if a.wanted, err = p.wanted(d.Message); err != nil {
 		return flow.Receipt{}, err
 	}
-	if a.temp, err = p.temporary(d.Message, a.wanted); err != nil {
+	if a.temp, a.earlier, err = p.temporaries(d, a.wanted); err != nil {
 		return flow.Receipt{}, err
 	}
 	defer a.release()
@@ -143,6 +158,9 @@ func (p *Placer) Send(ctx context.Context, d flow.Delivery) (_ flow.Receipt, err
 func (a *placement) start(ctx context.Context, partial string) (flow.Receipt, error) {
 	if a.temp == "" {
 		return a.writeInPlace(ctx, partial)
+	}
+	for _, stale := range a.earlier {
+		a.discard(ctx, stale)
 	}
 	if err := a.choose(ctx); err != nil {
 		return flow.Receipt{}, err
