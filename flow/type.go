@@ -65,6 +65,9 @@ type Traiter interface {
 type Traits struct {
 	// Workers is the default number of attempts at once. Zero means 4.
 	Workers int
+	// ColdWorkers, unless it is zero, stands for Workers while the partner has not answered within the last
+	// second, so that one that is down sees few connections. It does not apply if the user sets `workers`.
+	ColdWorkers int
 	// Acks says that sends are acknowledged later, so `resend` applies.
 	Acks bool
 	// Repeat says what repeating an interrupted attempt can do.

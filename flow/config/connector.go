@@ -128,6 +128,9 @@ func (c *connector) fill(keys connectorKeys, site flow.Site) {
 	c.WarnAfter, c.IdleTimeout, c.Rate, c.Quota = k.WarnAfter, k.IdleTimeout, k.Rate, k.Quota
 	c.Ordered, c.Enabled, c.Expect = k.Ordered, k.Enabled, keys.Expect
 	c.Workers = cmp.Or(k.Workers, c.Traits.Workers, defaultWorkers)
+	if k.Workers != 0 || c.Ordered {
+		c.Traits.ColdWorkers = 0
+	}
 	if c.Ordered {
 		c.Workers = 1
 	}

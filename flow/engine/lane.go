@@ -140,6 +140,8 @@ func (l *lane) freeWorkers() int {
 		return 0
 	case l.outage.down():
 		return 1 - l.workers
+	case l.bound.Traits.ColdWorkers > 0 && time.Since(l.outage.answered) > time.Second:
+		return l.bound.Traits.ColdWorkers - l.workers
 	}
 	return l.bound.Workers - l.workers
 }

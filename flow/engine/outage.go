@@ -31,6 +31,8 @@ type Outage struct {
 type outage struct {
 	// streak counts the failures in a row to connect or log in.
 	streak int
+	// answered is when the partner last did, on the monotonic clock.
+	answered time.Time
 	// current is set from going down until the waiting steps have been called forward. Any answer ends
 	// the streak before that, but only a success calls them.
 	current   *Outage
@@ -63,7 +65,7 @@ func (l *lane) learn(a *attempt, r rules.Result) {
 func (l *lane) tried(started time.Time, f *flow.Failure) {
 	o, now := &l.outage, l.engine.now()
 	if f == nil || f.Outage == flow.NoOutage {
-		o.streak, o.verdict = 0, nil
+		o.streak, o.verdict, o.answered = 0, nil, time.Now()
 		if o.current != nil && f == nil && !o.recovered {
 			l.bound.log.Info("the connector is up again", "down_for", flow.FormatDuration(now.Sub(o.current.Since)))
 			o.recovered = true
