@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"runtime"
 	"time"
 
 	"github.com/waybill-flow/waybill/flow"
@@ -13,6 +14,8 @@ import (
 const (
 	// maxBatch is the most operations in one transaction.
 	maxBatch = 512
+	// enoughToCommit is the number of them beyond which sharing a sync saves little.
+	enoughToCommit = 64
 	// Chunk is the most steps that one operation changes, so that big work delays nothing else for long.
 	Chunk = 500
 )
@@ -90,6 +93,7 @@ func (b *batch) run() {
 	defer b.disconnect()
 	ops := make([]op, 0, maxBatch)
 	for first := range b.store.ops {
+		b.gather()
 		ops = append(ops[:0], first)
 		for len(ops) < maxBatch && len(b.store.ops) > 0 {
 			ops = append(ops, <-b.store.ops)
@@ -100,6 +104,15 @@ func (b *batch) run() {
 			o.done <- err
 		}
 		clear(ops)
+	}
+}
+
+// gather lets all else that can run go first, for as long as that brings more operations. On a busy
+// machine many then share the commit, and on a quiet one nothing waits.
+func (b *batch) gather() {
+	for waiting := -1; waiting < len(b.store.ops) && waiting < enoughToCommit; {
+		waiting = len(b.store.ops)
+		runtime.Gosched()
 	}
 }
 

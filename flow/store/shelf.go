@@ -3,10 +3,8 @@ package store
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
-	"hash/crc32"
 	"io"
 	"iter"
 	"path/filepath"
@@ -54,9 +52,10 @@ const payloadSuffix = ".payload"
 // shelve stores a body under a new name. Errors of the shelf have flow.ErrUnavailable in their chain.
 func (s *Store) shelve(body io.Reader) (blob, error) {
 	content := blob{File: uuid.Must(uuid.NewV7()).String() + payloadSuffix}
-	sum, crc := sha256.New(), crc32.New(castagnoli)
-	source := &countingReader{Reader: io.TeeReader(body, io.MultiWriter(sum, crc))}
-	err := s.files.put(content.File, source)
+	source := &countingReader{Reader: body}
+	hashed := newHashingReader(source)
+	err := s.files.put(content.File, hashed)
+	content.Sum, content.CRC = hashed.finish()
 	switch {
 	case source.err != nil:
 		s.files.remove(content.File) // a shelf may take a body that broke off for a short one
@@ -66,8 +65,7 @@ func (s *Store) shelve(body io.Reader) (blob, error) {
 	case err != nil:
 		return blob{}, fmt.Errorf("%w: cannot store the payload: %w", flow.ErrUnavailable, err)
 	}
-	sum.Sum(content.Sum[:0])
-	content.Bytes, content.CRC = source.n, crc.Sum32()
+	content.Bytes = source.n
 	return content, nil
 }
 

@@ -9,7 +9,6 @@ import (
 	"path/filepath"
 	"runtime"
 	"strings"
-	"sync"
 
 	"github.com/waybill-flow/waybill/flow"
 )
@@ -37,16 +36,12 @@ func (f folderShelf) open(name string) (flow.PayloadReader, error) {
 
 func (f folderShelf) remove(name string) { _ = os.Remove(f.locate(name)) }
 
-var copyBuffers = sync.Pool{New: func() any { return new([64 << 10]byte) }}
-
 func (f folderShelf) put(name string, body io.Reader) error {
 	file, err := os.OpenFile(f.locate(name), os.O_CREATE|os.O_EXCL|os.O_WRONLY, 0o600)
 	if err != nil {
 		return err
 	}
-	buffer := copyBuffers.Get().(*[64 << 10]byte)
-	defer copyBuffers.Put(buffer)
-	if _, err = io.CopyBuffer(&guardedWriter{disk: f.disk, file: file}, body, buffer[:]); err == nil && !f.scratch {
+	if _, err = io.Copy(&guardedWriter{disk: f.disk, file: file}, body); err == nil && !f.scratch {
 		err = errors.Join(file.Sync(), syncFolder(f.dir))
 	}
 	if err = errors.Join(err, file.Close()); err != nil {
@@ -69,6 +64,7 @@ func (w *guardedWriter) Write(p []byte) (int, error) {
 			return 0, disk.full()
 		}
 		w.unchecked, w.allowed = 0, disk.Reserve()/64
+		startWriteback(w.file)
 	}
 	return w.file.Write(p)
 }

@@ -93,13 +93,9 @@ type table struct {
 }
 
 func newTable(name string, columns []string, onConflict string) *table {
-	var row args
-	placeholders := make([]string, len(columns))
-	for i := range columns {
-		placeholders[i] = row.add(nil)
-	}
-	insert := fmt.Sprintf("INSERT INTO %s (%s) VALUES (%s) %s",
-		name, strings.Join(columns, ", "), strings.Join(placeholders, ", "), onConflict)
+	// SQLite binds bare placeholders faster than numbered ones. PostgreSQL has a statement of its own.
+	insert := fmt.Sprintf("INSERT INTO %s (%s) VALUES (?%s) %s",
+		name, strings.Join(columns, ", "), strings.Repeat(", ?", len(columns)-1), onConflict)
 	return &table{name, columns, onConflict, insert}
 }
 

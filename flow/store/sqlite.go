@@ -10,7 +10,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	_ "modernc.org/sqlite" // registers the driver
+	driver "modernc.org/sqlite"
 )
 
 const (
@@ -33,6 +33,7 @@ func openSQLite(dir string, scratch bool) (database, error) {
 	if err := file.Close(); err != nil {
 		return nil, err
 	}
+	_, _ = driver.Fdatasync(true) // as durable and faster; where there is none, fsync stays
 	synchronous := "synchronous(FULL)"
 	if scratch {
 		synchronous = "synchronous(OFF)"
@@ -43,7 +44,7 @@ func openSQLite(dir string, scratch bool) (database, error) {
 		return sql.Open("sqlite", name.String())
 	}
 	var db sqlite
-	db.writes, err = open("journal_mode(WAL)", synchronous, "fullfsync(ON)", "wal_autocheckpoint(1000)",
+	db.writes, err = open("journal_mode(WAL)", synchronous, "fullfsync(ON)", "wal_autocheckpoint(4000)",
 		"journal_size_limit(67108864)", "cache_size(-8192)", "temp_store(MEMORY)")
 	if err != nil {
 		return nil, err
