@@ -8,7 +8,7 @@ import (
 
 // The most that the writer remembers of steps that have just been queued.
 const (
-	warmBytes = 8 << 20
+	warmBytes = 4 << 20
 	warmFor   = 2 * time.Second
 	// warmStepBytes is about what a step and its job take beside the payload.
 	warmStepBytes = 2 << 10

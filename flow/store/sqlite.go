@@ -45,11 +45,11 @@ func openSQLite(dir string, scratch bool) (database, error) {
 	}
 	var db sqlite
 	db.writes, err = open("journal_mode(WAL)", synchronous, "fullfsync(ON)", "wal_autocheckpoint(4000)",
-		"journal_size_limit(67108864)", "cache_size(-8192)", "temp_store(MEMORY)")
+		"journal_size_limit(67108864)", "cache_size(-4096)", "temp_store(MEMORY)")
 	if err != nil {
 		return nil, err
 	}
-	if db.reads, err = open("query_only(ON)"); err != nil {
+	if db.reads, err = open("query_only(ON)", "cache_size(-512)"); err != nil {
 		return nil, errors.Join(err, db.writes.Close())
 	}
 	db.reads.SetMaxOpenConns(sqliteReaders)
