@@ -44,7 +44,7 @@ func rows() []row {
 	const (
 		us   = "Waybill"
 		wan  = 50 * time.Millisecond
-		slow = 100 * time.Millisecond
+		slow = 300 * time.Millisecond
 	)
 	var (
 		prompt    = runOnce(unsettled, "")
@@ -125,8 +125,8 @@ func rows() []row {
 		{"postgres", "HTTP → HTTP, one node on PostgreSQL", perSecond, []side{
 			by(us, cluster(1, relayMessages, 0)), riverSide, by(bareName, bare).runOnce(),
 		}},
-		{"cluster", "HTTP → a partner that takes 100 ms, on PostgreSQL", perSecond, []side{
-			by("three nodes", cluster(3, 3840, slow)), by("one node", cluster(1, 1280, slow), faster(2.7)),
+		{"cluster", "HTTP → a partner that takes 300 ms, on PostgreSQL", perSecond, []side{
+			by("three nodes", cluster(3, 5760, slow)), by("one node", cluster(1, 1920, slow), faster(2.7)),
 		}},
 	}
 }

@@ -8,7 +8,7 @@ import (
 )
 
 // minHeadroom is the least garbage that gathers between two collections.
-const minHeadroom = 12 << 20
+const minHeadroom = 16 << 20
 
 // paceCollector lets the heap grow by minHeadroom or by half, whichever is more. Go's own rule, to let it
 // double, would collect Waybill's usual few megabytes hundreds of times a second. GOGC overrides this.

@@ -125,6 +125,7 @@ func (b *batch) commit(ops ...op) error {
 	}
 	b.err = b.connect()
 	b.transaction = transaction{
+		pending:  b.pending[:0],
 		payloads: map[int64]*Payload{},
 		counters: map[flow.Address]*counters{},
 		lanes:    map[flow.Address]*lane{},
@@ -141,7 +142,6 @@ func (b *batch) commit(ops ...op) error {
 	}
 	b.dispatch()
 	b.reportFailedJobs()
-	b.flush()
 	b.flushCounters()
 	b.sumUpLanes()
 	b.store.db.commit(b)
@@ -238,5 +238,6 @@ func (b *batch) flush() {
 	}
 	b.dirtySteps, b.dirtyJobs = b.dirtySteps[:0], b.dirtyJobs[:0]
 	b.store.db.put(b, b.pending)
+	clear(b.pending)
 	b.pending = b.pending[:0]
 }

@@ -3,8 +3,6 @@ package store
 import (
 	"context"
 	"database/sql"
-	"maps"
-	"slices"
 	"strings"
 	"time"
 
@@ -97,10 +95,9 @@ func (b *batch) countArrival(j *jobRow, via flow.Via) {
 	}
 }
 
+// flushCounters is flush with the tallies and the traffic.
 func (b *batch) flushCounters() {
-	// A fixed order keeps two writers from deadlocking.
-	for _, connector := range slices.Sorted(maps.Keys(b.counters)) {
-		c := b.counters[connector]
+	for connector, c := range b.counters {
 		values := args{string(connector)}
 		for _, state := range flow.StepStates() {
 			values = append(values, int64(c.Steps[state]))

@@ -37,14 +37,15 @@ type jobRow struct {
 
 	key int64
 	// held counts its steps in the cache.
-	held           int
-	wasFailed      bool
-	touched, dirty bool
+	held                      int
+	wasFailed                 bool
+	touched, dirty, unwritten bool
 }
 
-var jobsTable = newTable("jobs",
-	[]string{"id", "source", "name", "ref", "received", "updated", "status", "body"},
-	"ON CONFLICT (id) DO UPDATE SET "+replacing("updated", "status", "body"))
+var (
+	newJobs     = newTable("jobs", []string{"id", "source", "name", "ref", "received", "updated", "status", "body"}, "")
+	changedJobs = updating("jobs", "updated", "status", "body")
+)
 
 func (j *jobRow) id() string { return makeID(j.Stamp, j.key) }
 
@@ -76,7 +77,7 @@ func (b *batch) newJob(source flow.Address) *jobRow {
 	b.sealBefore(b.lastJob << stepBits)
 	b.visit(source, b.lastJob<<stepBits)
 	j := &jobRow{
-		key: b.lastJob << stepBits, Stamp: newStamp(), Source: source, Received: b.now,
+		key: b.lastJob << stepBits, Stamp: newStamp(), Source: source, Received: b.now, unwritten: true,
 		Counts: flow.Counts{}, Outcomes: flow.Counts{},
 	}
 	b.jobs[j.key] = j
@@ -130,6 +131,11 @@ func (b *batch) saveJob(j *jobRow) {
 
 func (b *batch) putJob(j *jobRow) {
 	j.dirty = false
-	b.put(jobsTable, j.key, string(j.Source), searchable(j.Original.Name), optional(j.Ref),
-		j.Received.UnixNano(), j.Updated.UnixNano(), string(j.Counts.Status()), encode(j))
+	updated, status := j.Updated.UnixNano(), string(j.Counts.Status())
+	if j.unwritten {
+		b.put(newJobs, j.key, string(j.Source), searchable(j.Original.Name), optional(j.Ref), j.Received.UnixNano(), updated, status, encode(j))
+	} else {
+		b.put(changedJobs, updated, status, encode(j), j.key)
+	}
+	j.unwritten = false
 }

@@ -46,8 +46,8 @@ type postgres struct {
 	member  atomic.Pointer[membership]
 
 	// Only the writer uses these.
-	turn    int64
-	inserts map[*table]*bulkInsert
+	turn       int64
+	bulkWrites map[*table]*bulkWrite
 }
 
 func openPostgres(ctx context.Context, url string) (*postgres, error) {
@@ -55,11 +55,12 @@ func openPostgres(ctx context.Context, url string) (*postgres, error) {
 	if err != nil {
 		return nil, errors.New("store is no valid PostgreSQL URL; write it as postgres://user:password@host/database")
 	}
-	db := &postgres{config: config, session: "waybill-" + rand.Text(), inserts: map[*table]*bulkInsert{}}
+	db := &postgres{config: config, session: "waybill-" + rand.Text(), bulkWrites: map[*table]*bulkWrite{}}
 	config.ConnectTimeout = cmp.Or(config.ConnectTimeout, connectTimeout)
 	config.RuntimeParams["application_name"] = db.session
 	// Plans are made once, perhaps while the tables are empty, and every query has an index that fits.
 	const settings = `SET enable_seqscan = off; SET enable_bitmapscan = off; SET jit = off;
+		SET enable_hashjoin = off; SET enable_mergejoin = off;
 		SET idle_in_transaction_session_timeout = '8s';
 		SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'`
 	open := func(size int) *sql.DB {
@@ -119,9 +120,11 @@ func (*postgres) dialect(statement string) string {
 }
 
 func (db *postgres) begin(b *batch) (disturbed bool) {
-	b.exec(`BEGIN ISOLATION LEVEL READ COMMITTED`)
 	last := db.turn
-	b.row(`UPDATE turn SET n = n + 1 RETURNING n`, nil, &db.turn)
+	var statements pgx.Batch
+	statements.Queue(`BEGIN ISOLATION LEVEL READ COMMITTED`)
+	statements.Queue(`UPDATE turn SET n = n + 1 RETURNING n`).QueryRow(func(row pgx.Row) error { return row.Scan(&db.turn) })
+	pipeline(b, &statements)
 	disturbed = db.turn != last+1
 	if m := db.member.Load(); m != nil && (m.lapsed.Load() || disturbed && !b.holdsLease(m)) {
 		db.turn = 0
@@ -130,47 +133,63 @@ func (db *postgres) begin(b *batch) (disturbed bool) {
 	return disturbed
 }
 
-// A bulkInsert writes any number of a table's rows in one statement, an array for each column.
-type bulkInsert struct {
+// pipeline runs statements on the writer's connection in one round trip.
+func pipeline(b *batch, statements *pgx.Batch) {
+	if b.err == nil && statements.Len() > 0 {
+		b.err = b.conn.Raw(func(conn any) error { return conn.(*stdlib.Conn).Conn().SendBatch(b.ctx, statements).Close() })
+	}
+}
+
+// A bulkWrite writes any number of a table's rows in one statement, an array for each column.
+type bulkWrite struct {
 	query string
 	types []string
 }
 
-func (db *postgres) insertInto(b *batch, t *table) *bulkInsert {
-	if insert := db.inserts[t]; insert != nil {
-		return insert
+func (db *postgres) bulkWriteOf(b *batch, t *table) *bulkWrite {
+	if write := db.bulkWrites[t]; write != nil {
+		return write
 	}
-	insert := &bulkInsert{types: make([]string, len(t.columns))}
+	write := &bulkWrite{types: make([]string, len(t.columns))}
 	arrays := make([]string, len(t.columns))
 	for i, column := range t.columns {
 		b.row(`SELECT format_type(atttypid, NULL) FROM pg_attribute WHERE attrelid = $1::text::regclass AND attname = $2`,
-			args{t.name, column}, &insert.types[i])
-		arrays[i] = fmt.Sprintf("$%d::%s[]", i+1, insert.types[i])
+			args{t.name, column}, &write.types[i])
+		arrays[i] = fmt.Sprintf("$%d::%s[]", i+1, write.types[i])
 	}
-	insert.query = fmt.Sprintf("INSERT INTO %s (%s) SELECT * FROM unnest(%s) %s",
+	write.query = fmt.Sprintf("INSERT INTO %s (%s) SELECT * FROM unnest(%s) %s",
 		t.name, strings.Join(t.columns, ", "), strings.Join(arrays, ", "), t.onConflict)
-	if b.err == nil {
-		db.inserts[t] = insert
+	if t.updates {
+		write.query = fmt.Sprintf("UPDATE %s SET %s FROM unnest(%s) AS changed (%s) WHERE %[1]s.id = changed.id", t.name,
+			joinColumns("%[1]s = changed.%[1]s", t.columns[:len(t.columns)-1]...), strings.Join(arrays, ", "), strings.Join(t.columns, ", "))
 	}
-	return insert
+	if b.err == nil {
+		db.bulkWrites[t] = write
+	}
+	return write
 }
 
 func (db *postgres) put(b *batch, rows []pendingRow) {
-	slices.SortStableFunc(rows, func(a, b pendingRow) int { return strings.Compare(a.table.name, b.table.name) })
+	slices.SortStableFunc(rows, func(a, b pendingRow) int { return strings.Compare(a.table.oneRow, b.table.oneRow) })
+	var statements pgx.Batch
 	for len(rows) > 0 {
 		t := rows[0].table
 		n := slices.IndexFunc(rows, func(row pendingRow) bool { return row.table != t })
 		if n < 0 {
 			n = len(rows)
 		}
-		insert := db.insertInto(b, t)
+		write := db.bulkWriteOf(b, t)
+		if b.err != nil {
+			return
+		}
 		arrays := make(args, len(t.columns))
-		for i, kind := range insert.types {
+		for i, kind := range write.types {
 			arrays[i] = arrayOf(kind, rows[:n], i)
 		}
-		b.exec(insert.query, arrays...)
+		statements.Queue(write.query, arrays...)
 		rows = rows[n:]
 	}
+	pipeline(b, &statements)
 }
 
 func arrayOf(kind string, rows []pendingRow, column int) any {

@@ -97,6 +97,7 @@ func (b *batch) purge(j *jobRow, unnamed *[]string) int {
 	j.Steps, j.Payloads, j.Purging = min(j.Steps, left), min(j.Payloads, left), left > 0
 	if j.Purging {
 		b.putJob(j)
+		b.flush()
 		return Chunk
 	}
 	if j.Key != "" {

@@ -84,19 +84,25 @@ func collect[T any](list *[]T) func(*sql.Rows) error {
 	}
 }
 
-// A table is written by whole rows, which a batch gathers and sends when it flushes.
+// A table is a way to write rows, which a batch gathers and sends when it flushes.
 type table struct {
-	name       string
-	columns    []string
+	name    string
+	columns []string
+	// updates says that the last column is the id of a row that is there. Otherwise rows are inserted.
+	updates    bool
 	onConflict string
-	insert     string
+	// oneRow is SQLite's statement, which binds bare placeholders faster than numbered ones.
+	oneRow string
 }
 
 func newTable(name string, columns []string, onConflict string) *table {
-	// SQLite binds bare placeholders faster than numbered ones. PostgreSQL has a statement of its own.
-	insert := fmt.Sprintf("INSERT INTO %s (%s) VALUES (?%s) %s",
-		name, strings.Join(columns, ", "), strings.Repeat(", ?", len(columns)-1), onConflict)
-	return &table{name, columns, onConflict, insert}
+	return &table{name: name, columns: columns, onConflict: onConflict, oneRow: fmt.Sprintf(
+		"INSERT INTO %s (%s) VALUES (?%s) %s", name, strings.Join(columns, ", "), strings.Repeat(", ?", len(columns)-1), onConflict)}
+}
+
+func updating(name string, columns ...string) *table {
+	return &table{name: name, columns: append(columns, "id"), updates: true, oneRow: fmt.Sprintf(
+		"UPDATE %s SET %s WHERE id = ?", name, joinColumns("%s = ?", columns...))}
 }
 
 // joinColumns writes format, in which %[1]s is the column, for each of the columns.

@@ -78,7 +78,7 @@ func (sqlite) begin(b *batch) (disturbed bool) {
 
 func (sqlite) put(b *batch, rows []pendingRow) {
 	for _, row := range rows {
-		b.exec(row.table.insert, row.values...)
+		b.exec(row.table.oneRow, row.values...)
 	}
 }
 

@@ -22,9 +22,9 @@ type stepRow struct {
 	address flow.Address
 	job     *jobRow
 	// payload is at hand for a step that has just been made.
-	payload        *Payload
-	counted        counted
-	touched, dirty bool
+	payload                   *Payload
+	counted                   counted
+	touched, dirty, unwritten bool
 }
 
 // counted is what the job's counts and the connector's tally hold for a step.
@@ -39,9 +39,8 @@ func (s *stepRow) counts() counted {
 }
 
 var (
-	stepsTable = newTable("steps",
-		[]string{"id", "connector", "name", "item", "state", "due", "class", "ref", "body"},
-		"ON CONFLICT (id) DO UPDATE SET "+replacing("state", "due", "class", "ref", "body"))
+	newSteps     = newTable("steps", []string{"id", "connector", "name", "item", "state", "due", "class", "ref", "body"}, "")
+	changedSteps = updating("steps", "state", "due", "class", "ref", "body")
 	historyTable = newTable("history", []string{"step", "seq", "body"}, "")
 )
 
@@ -132,7 +131,7 @@ func (b *batch) newStep(j *jobRow, from *stepRow, to flow.Address, via flow.Via,
 	if j.Steps++; j.Steps > MaxSteps {
 		b.fail(fmt.Errorf("job %s has more than %d steps", j.id(), MaxSteps))
 	}
-	s := &stepRow{key: j.key + j.Steps, address: to, job: j, payload: b.payloads[c.Payload]}
+	s := &stepRow{key: j.key + j.Steps, address: to, job: j, payload: b.payloads[c.Payload], unwritten: true}
 	s.Step = flow.Step{
 		ID: makeID(j.Stamp, s.key), Job: j.id(), Flow: to.Flow(), Connector: to.Name(), Via: via, Content: c,
 		State: flow.Queued, Due: b.now, Received: j.Received, Cycle: flow.Cycle{Started: b.now},
@@ -215,5 +214,10 @@ func (b *batch) putStep(s *stepRow) {
 	if s.Receipt != nil {
 		ref = optional(s.Receipt.Ref)
 	}
-	b.put(stepsTable, s.key, string(s.address), searchable(s.Name), item, string(s.State), due, class, ref, encode(s))
+	if s.unwritten {
+		b.put(newSteps, s.key, string(s.address), searchable(s.Name), item, string(s.State), due, class, ref, encode(s))
+	} else {
+		b.put(changedSteps, string(s.State), due, class, ref, encode(s), s.key)
+	}
+	s.unwritten = false
 }
