@@ -10,6 +10,7 @@ import (
 	"github.com/waybill-flow/waybill/flow"
 	"github.com/waybill-flow/waybill/flow/engine"
 	"github.com/waybill-flow/waybill/flow/engine/enginetest"
+	"github.com/waybill-flow/waybill/flow/flowtest"
 	"github.com/waybill-flow/waybill/flow/store"
 )
 
@@ -209,4 +210,34 @@ func TestWarnAfter(t *testing.T) {
 	out.OnSend(nil)
 	r.Advance(11 * minute)
 	equal(t, "cleared", len(r.Notices(flow.NoticeCleared)), 1)
+}
+
+type eager struct{}
+
+func (*eager) Traits() flow.Traits { return flow.Traits{Workers: 6, ColdWorkers: 2} }
+
+type gate chan struct{}
+
+func (g gate) Send(ctx context.Context, _ flow.Delivery) (flow.Receipt, error) {
+	select {
+	case <-g:
+	case <-ctx.Done():
+	}
+	return flow.Receipt{}, ctx.Err()
+}
+
+func TestAllDefaultWorkersStartOnlyOnceThePartnerAnswers(t *testing.T) {
+	for settings, want := range map[string][2]int{"": {2, 6}, "workers: 4": {4, 4}} {
+		answer := make(gate)
+		r := enginetest.Start(t, flowFile("out: {type: eager, "+settings+"}"), flow.Define("eager", "", func(*eager, flow.Env) gate { return answer }))
+		for range 30 {
+			r.Put("f/out", "a", "")
+		}
+		equal(t, "before an answer", statusOf(r, "f/out").Sending, want[0])
+		answer <- struct{}{}
+		flowtest.Eventually(t, "the other workers", func() bool {
+			status := statusOf(r, "f/out")
+			return status.Succeeded == 1 && status.Sending == want[1]
+		})
+	}
 }

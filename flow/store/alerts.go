@@ -97,14 +97,7 @@ func (b *batch) changeAlerts(c AlertChange) {
 		b.addLetter(l)
 	}
 	for connector, watch := range c.Watches {
-		b.putAlertState(connector, watchState, watch)
-	}
-}
-
-func (b *batch) putAlertState(connector flow.Address, name string, value []byte) {
-	b.exec(`DELETE FROM state WHERE connector = $1 AND name = $2`, string(connector), name)
-	if value != nil {
-		b.exec(`INSERT INTO state (connector, name, value) VALUES ($1, $2, $3)`, string(connector), name, value)
+		b.putState(connector, watchState, watch)
 	}
 }
 
@@ -168,7 +161,7 @@ func (s *Store) Silences(ctx context.Context) (map[flow.Address][]byte, error) {
 // PutSilence replaces a connector's silence, and has the engine call on the global alert sink.
 func (s *Store) PutSilence(ctx context.Context, connector flow.Address, silence []byte) error {
 	return s.write(ctx, func(b *batch) error {
-		b.putAlertState(connector, silenceState, silence)
+		b.putState(connector, silenceState, silence)
 		b.news.Notices = true
 		return nil
 	})

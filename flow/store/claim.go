@@ -9,94 +9,6 @@ import (
 	"github.com/waybill-flow/waybill/flow/rules"
 )
 
-// A Dispatcher runs the attempts. The writer calls it, so it must be quick and must not use the store.
-type Dispatcher interface {
-	// Terms is asked at most once per connector and transaction.
-	Terms(connector flow.Address) Terms
-	// Announce follows each commit, before the next transaction begins.
-	Announce(News)
-}
-
-// Attach sets the dispatcher. Without one, nothing is claimed and steps follow no paths.
-func (s *Store) Attach(d Dispatcher) { s.dispatcher.Store(&d) }
-
-// Terms say which steps of a connector may start now.
-type Terms struct {
-	// Rule is nil for a connector that is gone.
-	Rule *rules.Rule
-	// Free is how many attempts may start, and Busy says that some are running.
-	Free int
-	Busy bool
-	// Backlog says that stored steps may be due, so a new one must take its turn.
-	Backlog bool
-	Ordered bool
-	// Quota allows that many deliveries per QuotaPeriod, unless it is zero.
-	Quota       int
-	QuotaPeriod time.Duration
-	// Verdict is set while the connector is down.
-	Verdict *Verdict
-}
-
-// A Verdict is the latest real try at a connector that is down. It stands for one attempt of each
-// step that falls due.
-type Verdict struct {
-	Failure flow.Failure
-	Started time.Time
-	// Until ends its standing, and ThrowUntil its standing for a step's last attempt.
-	Until, ThrowUntil time.Time
-}
-
-// A Claim is a step whose attempt has been stored as running.
-type Claim struct {
-	Step, Job, Attempt string
-	Connector          flow.Address
-	Via                flow.Via
-	flow.Content
-	Received   time.Time
-	Checkpoint []byte
-	Takeovers  int
-	// Repeated says that the step has had an attempt before.
-	Repeated bool
-	// Key is the arrival's, for a step that fetches.
-	Key string
-	// Alone says that no other attempt may start at the connector until this one ends.
-	Alone bool
-	// Loaded is the payload, if it was at hand.
-	Loaded *Payload
-	// Destination is set by the engine for a step that overwrites.
-	Destination string
-}
-
-// News is what a transaction did that the engine must act on.
-type News struct {
-	Lanes map[flow.Address]LaneNews
-	// FailedJobsChanged lists sources, perhaps repeatedly, with a job that failed or was mended.
-	FailedJobsChanged []flow.Address
-	// Thrown describes the steps that threw.
-	Thrown []flow.Notice
-	// Notices says that alerts are pending, and Published that outputs wait for Release.
-	Notices, Published bool
-	// Stale says that anything may have changed, so the engine must look at the store afresh.
-	Stale bool
-}
-
-// LaneNews is the news of one connector.
-type LaneNews struct {
-	Claims []*Claim
-	// Due is the earliest time at which a step can start, among those that changed, or zero. With
-	// Complete it is so among all of them.
-	Due      time.Time
-	Complete bool
-	// Held says that due steps wait for a running attempt to end.
-	Held bool
-	// Oldest is the earliest arrival among the unfinished steps that changed, or zero.
-	Oldest time.Time
-	// Canceled lists steps whose running attempts must be stopped.
-	Canceled []string
-	// Ended says that a step is no longer unfinished.
-	Ended bool
-}
-
 // A lane is a connector within one transaction.
 type lane struct {
 	Terms
@@ -236,26 +148,6 @@ func (b *batch) claimHead(connector flow.Address, l *lane) {
 	if l.Due = head.Due; !head.State.Waiting() {
 		l.Due = b.now
 	}
-}
-
-// withinQuota limits the lane to the units that are left. With none, it says when one comes free.
-func (b *batch) withinQuota(connector flow.Address, l *lane) bool {
-	b.exec(`DELETE FROM quota WHERE connector = $1 AND at <= $2`, string(connector), b.now.Add(-l.QuotaPeriod).UnixNano())
-	used, oldest := 0, int64(0)
-	b.row(quotaUsed, args{string(connector), int64(0)}, &used, &oldest)
-	if l.Free = min(l.Free, l.Quota-used); used >= l.Quota {
-		l.Due = timeOf(oldest).Add(l.QuotaPeriod)
-	}
-	return used < l.Quota
-}
-
-const quotaUsed = `SELECT count(*), coalesce(min(at), 0) FROM quota WHERE connector = $1 AND at > $2`
-
-// QuotaUsed returns the units that a connector has used within the period, and when the first comes free.
-func (s *Store) QuotaUsed(ctx context.Context, connector flow.Address, period time.Duration) (used int, frees time.Time, err error) {
-	var oldest int64
-	_, err = s.readers.row(ctx, quotaUsed, args{string(connector), s.Now().Add(-period).UnixNano()}, &used, &oldest)
-	return used, timeOf(oldest).Add(period), err
 }
 
 // start takes a due step out of the queue, or returns false if it must wait for a running attempt.

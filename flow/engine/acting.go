@@ -1,0 +1,157 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"iter"
+	"slices"
+	"strings"
+
+	"github.com/waybill-flow/waybill/flow"
+	"github.com/waybill-flow/waybill/flow/rules"
+	"github.com/waybill-flow/waybill/flow/store"
+)
+
+// acting is one action under way.
+type acting struct {
+	engine *Engine
+	action
+	Request
+	answer     Answer
+	connectors map[flow.Address]bool
+}
+
+func (r *acting) all(ctx context.Context) error {
+	st := r.engine.store
+	if len(r.IDs) == 0 {
+		r.Filter.States = r.states
+		return r.each(ctx, st.Steps(ctx, r.Filter), false)
+	}
+	for _, id := range slices.Compact(slices.Sorted(slices.Values(r.IDs))) {
+		job, err := st.Summary(ctx, id)
+		before := r.answer.Changed + r.answer.Refused
+		switch {
+		case errors.Is(err, flow.ErrNotFound):
+			r.answer.add(Result{ID: id, Refusal: "there is no such job or step; retention may have removed it"})
+			continue
+		case err != nil:
+		case strings.EqualFold(job.ID, id):
+			err = r.each(ctx, st.Steps(ctx, store.Filter{Job: id, States: r.states}), false)
+		default:
+			err = r.each(ctx, func(yield func(flow.Step, error) bool) { yield(st.Step(ctx, id)) }, true)
+		}
+		if err != nil {
+			return err
+		}
+		if r.answer.Changed+r.answer.Refused == before {
+			r.answer.add(Result{ID: id, Job: job.ID, Name: job.Name, Refusal: r.nothingIn(job)})
+		}
+	}
+	return nil
+}
+
+func (r *acting) nothingIn(job flow.Job) string {
+	switch {
+	case r.verb == canceling.verb:
+		return "the job has no unfinished or failed step"
+	case job.Counts[flow.Sending] > 0:
+		return "nothing in the job has failed, and it is being sent now; to reset that step's cycle, retry it by its own ID"
+	case job.Counts[flow.Canceled] > 0:
+		return "nothing in the job has failed; a canceled step is retried only by its own ID"
+	}
+	return "the job has succeeded; to send a step again under a new operation ID, use replay"
+}
+
+// each applies the action to steps. named says that the operator gave their own IDs.
+func (r *acting) each(ctx context.Context, steps iter.Seq2[flow.Step, error], named bool) error {
+	var results []Result
+	change := func(m rules.Machine, s *flow.Step) rules.Changes {
+		var changes rules.Changes
+		err := errors.New("a canceled step is retried only by its own ID")
+		if named || s.State != flow.Canceled || r.verb != retrying.verb {
+			changes, err = r.apply(m, s, rules.Order{By: r.By, Note: r.Note, Force: r.Force})
+		}
+		result := Result{ID: s.ID, Job: s.Job, Connector: s.Address(), Name: s.Name, State: s.State}
+		if err != nil {
+			result.Refusal = err.Error()
+		} else if r.verb == replaying.verb && !r.DryRun {
+			result.Note = "a new step is queued; see it with: waybill show " + s.Job
+		}
+		results = append(results, result)
+		return changes
+	}
+	if r.DryRun {
+		for step, err := range steps {
+			if err != nil {
+				return err
+			}
+			state := step.State
+			change(r.engine.machine(step.Address()), &step)
+			results[0].State = state
+			r.note(results[0])
+			results = results[:0]
+		}
+		return nil
+	}
+	for ids, err := range chunks(steps) {
+		results = results[:0]
+		if err == nil {
+			err = r.engine.store.Change(ctx, ids, change)
+		}
+		if err != nil {
+			return err
+		}
+		r.reachAttempts(ctx, results)
+		for _, result := range results {
+			r.note(result)
+		}
+	}
+	return nil
+}
+
+func (r *acting) note(result Result) {
+	if r.answer.add(result); result.Refusal == "" {
+		r.connectors[result.Connector] = true
+	}
+}
+
+// reachAttempts does what the action means for the steps that are being sent.
+func (r *acting) reachAttempts(ctx context.Context, results []Result) {
+	stopped := map[*Result]*attempt{}
+	for i := range results {
+		result := &results[i]
+		if result.State != flow.Sending || result.Refusal != "" {
+			continue
+		}
+		a := r.engine.lane(result.Connector).attempt(result.ID)
+		switch {
+		case r.verb == canceling.verb:
+			result.Note = "it is being sent: the attempt is being stopped, and if it succeeds all the same, success wins"
+			if a != nil {
+				stopped[result] = a
+			}
+		case a != nil && a.idle() >= restartAfter:
+			a.stop(errStopping)
+			result.Note = "its attempt had made no progress for " + flow.FormatDuration(a.idle()) + ", and is restarted"
+		default:
+			result.Note = "it is being sent, so no second attempt starts; its cycle is reset"
+		}
+	}
+	patience, cancel := context.WithTimeout(ctx, cancelPatience)
+	defer cancel()
+	for result, a := range stopped {
+		select {
+		case <-patience.Done():
+			return
+		case <-a.stored:
+		}
+		if step, err := r.engine.store.Step(ctx, result.ID); err == nil {
+			result.State, result.Note = step.State, "its attempt was stopped"
+			if step.State == flow.Succeeded {
+				result.Note = "its attempt succeeded before it could be stopped, and success wins"
+			} else if step.Cycle.Unknown {
+				result.Note += ", and may have delivered"
+			}
+		}
+	}
+}
