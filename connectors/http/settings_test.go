@@ -66,7 +66,7 @@ func TestWarnsOfAnAckAddressThatThePartnerCannotReach(t *testing.T) {
 		if got := settings.Check(flow.Site{PublicURL: c.public}); (len(got) == 1 && got[0].Warning) != c.warns {
 			t.Errorf("%+v: got %v", c, got)
 		}
-		if traits := settings.Traits(); !traits.Acks || traits.Workers != 32 {
+		if traits := settings.Traits(); !traits.Acks || traits.ColdWorkers != 32 {
 			t.Errorf("got %+v", traits)
 		}
 	}
