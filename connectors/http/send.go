@@ -31,7 +31,9 @@ type sendSettings struct {
 func (s *sendSettings) awaitsAck() bool      { return s.Ack == "callback" }
 func (s *sendSettings) passesResponse() bool { return s.Output == "response" }
 
-func (s *sendSettings) Traits() flow.Traits { return flow.Traits{Workers: 96, ColdWorkers: 32, Acks: s.awaitsAck()} }
+func (s *sendSettings) Traits() flow.Traits {
+	return flow.Traits{Workers: 96, ColdWorkers: 32, Acks: s.awaitsAck()}
+}
 
 func (s *sendSettings) Check(site flow.Site) []flow.Problem {
 	endpoint := httpx.NewEndpoint(s.URL)

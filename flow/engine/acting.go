@@ -127,9 +127,7 @@ func (r *acting) reachAttempts(ctx context.Context, results []Result) {
 		switch {
 		case r.verb == canceling.verb:
 			result.Note = "it is being sent: the attempt is being stopped, and if it succeeds all the same, success wins"
-			if a != nil {
-				stopped[result] = a
-			}
+			stopped[result] = a // nil if it has ended already, or runs on another node
 		case a != nil && a.idle() >= restartAfter:
 			a.stop(errStopping)
 			result.Note = "its attempt had made no progress for " + flow.FormatDuration(a.idle()) + ", and is restarted"
@@ -140,12 +138,13 @@ func (r *acting) reachAttempts(ctx context.Context, results []Result) {
 	patience, cancel := context.WithTimeout(ctx, cancelPatience)
 	defer cancel()
 	for result, a := range stopped {
-		select {
-		case <-patience.Done():
-			return
-		case <-a.stored:
+		if a != nil {
+			select {
+			case <-patience.Done():
+			case <-a.stored:
+			}
 		}
-		if step, err := r.engine.store.Step(ctx, result.ID); err == nil {
+		if step, err := r.engine.store.Step(ctx, result.ID); err == nil && step.State != flow.Sending {
 			result.State, result.Note = step.State, "its attempt was stopped"
 			if step.State == flow.Succeeded {
 				result.Note = "its attempt succeeded before it could be stopped, and success wins"

@@ -160,7 +160,10 @@ func (a *placement) start(ctx context.Context, partial string) (flow.Receipt, er
 		return a.writeInPlace(ctx, partial)
 	}
 	for _, stale := range a.earlier {
-		a.discard(ctx, stale)
+		// No attempt after a successful one would come back for it.
+		if err := a.fs.Remove(ctx, stale); err != nil && !answered(err) {
+			return flow.Receipt{}, Explain(err, "remove", a.fs.URL(stale))
+		}
 	}
 	if err := a.choose(ctx); err != nil {
 		return flow.Receipt{}, err
