@@ -125,7 +125,7 @@ func as2Out(size int) func(*trial) sample {
 		go func() { _ = server.Serve(listener) }()
 		defer server.Close()
 		target := fmt.Sprintf("type: as2.send, url: \"http://%s/\", %s", listener.Addr(), keys)
-		got := emptyStore(t, chain("as2", folderIn(from)+unsettled, target)).launch("run", "--once").sampleToExit(1)
+		got := emptyStore(t, chain("as2", t.settledIn(from), target)).launch("run", "--once").sampleToExit(1)
 		if all.Load() != 1 || right.Load() != 1 {
 			t.Fatalf("the partner got %d files, %d with the right bytes", all.Load(), right.Load())
 		}

@@ -19,7 +19,7 @@ func oneArchive(files int) func(*trial) sample {
 		b, from, to := batch{files, kib}.scaledTo(t), t.folder("from"), t.folder("to")
 		b.write(t, from)
 		gather := fmt.Sprintf("type: batch, format: zip, name: all.zip, count: %d, wait: 1d", b.files)
-		got := emptyStore(t, chain("files", folderIn(from)+unsettled, gather, folderOut(to))).launch("run", "--once").sampleToExit(b.files)
+		got := emptyStore(t, chain("files", t.settledIn(from), gather, folderOut(to))).launch("run", "--once").sampleToExit(b.files)
 		b.checkArchive(t, filepath.Join(to, "all.zip"))
 		return got
 	}

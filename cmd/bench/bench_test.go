@@ -24,7 +24,7 @@ func TestEveryRowRunsAtATinyScale(t *testing.T) {
 	flowtest.Program(t, "sshd")
 	flowtest.Program(t, "initdb")
 	var table strings.Builder
-	o := options{runs: 1, scale: 0.001, patience: 3 * time.Minute, profile: t.TempDir()}
+	o := options{runs: 1, scale: 0.001, hurry: true, patience: 3 * time.Minute, profile: t.TempDir()}
 	if err := run(t.Context(), o, &table, t.Output()); err != nil {
 		t.Fatal(err)
 	}

@@ -60,7 +60,7 @@ func checkInterchange(t *trial) sample {
 	t.must(buffered.Flush())
 	t.must(file.Sync())
 	t.must(file.Close())
-	text := chain("files", folderIn(from)+unsettled, "type: edi.unwrap, split: none, acknowledge: reply", "type: discard") +
+	text := chain("files", t.settledIn(from), "type: edi.unwrap, split: none, acknowledge: reply", "type: discard") +
 		"      reply: {" + folderOut(to) + "}\n"
 	got := emptyStore(t, text).launch("run", "--once").sampleToExit(orders)
 	answer := try(os.ReadFile(filepath.Join(to, "orders-997-000000001.edi")))(t)

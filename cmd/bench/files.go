@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"time"
 
@@ -131,17 +132,19 @@ func (x transfer) by(move func(preparedTransfer) sample) func(*trial) sample {
 	}
 }
 
-// runOnce is a whole `waybill run --once`, with further keys for the source and the target.
-func runOnce(sourceKeys, targetKeys string) func(preparedTransfer) sample {
+// runOnce is a whole `waybill run --once`, with further keys for the target.
+func runOnce(targetKeys string) func(preparedTransfer) sample {
 	return func(s preparedTransfer) sample {
-		source, target := folderIn(s.from), folderOut(s.to)
+		var source, target string
 		switch s.route {
+		case local:
+			source, target = s.t.settledIn(s.from), folderOut(s.to)
 		case upload:
-			target = s.sftpKeys("sftp.send", s.to)
+			source, target = s.t.settledIn(s.from), s.sftpKeys("sftp.send", s.to)
 		case download:
-			source = s.sftpKeys("sftp.receive", s.from) + ", after: delete"
+			source, target = s.sftpKeys("sftp.receive", s.from)+", after: delete"+unsettled, folderOut(s.to)
 		}
-		return emptyStore(s.t, chain("files", source+sourceKeys, target+targetKeys)).launch("run", "--once").sampleToExit(s.files)
+		return emptyStore(s.t, chain("files", source, target+targetKeys)).launch("run", "--once").sampleToExit(s.files)
 	}
 }
 
@@ -167,21 +170,19 @@ func rclone(s preparedTransfer) sample {
 	return s.t.start(s.t.command(s.t.installed("rclone"), append(args, from, to)...)).sampleToExit(s.files)
 }
 
-// openSSH uploads each file under a temporary name, and renames it.
+// openSSH uploads each file under a temporary name, has the server sync it, and renames it.
 func openSSH(s preparedTransfer) sample {
-	return s.sftpBatch(s.to, "UserKnownHostsFile="+s.server.KnownHosts).sampleToExit(s.files)
+	return s.sftpBatch(s.to, "-f", "-oUserKnownHostsFile="+s.server.KnownHosts).sampleToExit(s.files)
 }
 
-func (s preparedTransfer) sftpBatch(dir string, options ...string) *process {
+func (s preparedTransfer) sftpBatch(dir string, flags ...string) *process {
 	var script strings.Builder
 	fmt.Fprintf(&script, "@lcd %q\n@cd %q\n", s.from, dir)
 	for number := range s.files {
 		fmt.Fprintf(&script, "@put %[1]s %[1]s.tmp\n@rename %[1]s.tmp %[1]s\n", s.name(number))
 	}
 	args := []string{"-q", "-F", "none", "-b", s.t.write("script", script.String()), "-i", s.server.KeyFile, "-P", fmt.Sprint(s.port)}
-	for _, option := range append(options, "IdentitiesOnly=yes") {
-		args = append(args, "-o", option)
-	}
+	args = append(append(args, "-oIdentitiesOnly=yes"), flags...)
 	return s.t.start(s.t.command(s.t.installed("sftp"), append(args, s.server.User+"@127.0.0.1")...))
 }
 
@@ -202,13 +203,42 @@ func syncedCopy(s preparedTransfer) sample {
 	return sample{seconds: took.Seconds(), messages: s.files}
 }
 
-// pollKeptFiles takes files that stay where they are, and then looks at them again and must take none.
-func pollKeptFiles(files int) func(*trial) sample {
+// keeping returns a Waybill that leaves the files where they are.
+func (s preparedTransfer) keeping() *node {
+	return emptyStore(s.t, chain("files", s.t.settledIn(s.from)+", after: keep", folderOut(s.to)))
+}
+
+func keptFiles(files int) func(*trial) sample {
 	return transfer{batch: batch{files, kib}}.by(func(s preparedTransfer) sample {
-		n := emptyStore(s.t, chain("files", folderIn(s.from)+unsettled+", after: keep", folderOut(s.to)))
-		first := n.launch("run", "--once").sampleToExit(s.files)
-		s.t.name += " again"
-		again := n.launch("run", "--once").sampleToExit(0)
-		return first.withNote("a second run, with nothing new: %s, %s", duration(again.seconds), memory(again.peak))
+		return s.keeping().launch("run", "--once").sampleToExit(s.files)
 	})
+}
+
+// passOverKept takes files that stay where they are, and times the further runs, which must take none.
+func passOverKept(s preparedTransfer) sample {
+	n := s.keeping()
+	n.launch("run", "--once").wait()
+	var passes []sample
+	for range s.t.runs {
+		passes = append(passes, n.launch("run", "--once").sampleToExit(0))
+	}
+	return elapsed.median(passes)
+}
+
+// pickup renames files into a watched folder one at a time, and times each until an HTTP partner has it.
+func pickup(t *trial) sample {
+	p, from := t.newProbe(t.scaled(100)), t.folder("from")
+	n := emptyStore(t, chain("files", folderIn(from), httpOut(p.addr))).serve()
+	var times []time.Duration
+	for number := range p.seen {
+		t.sleep(100 * time.Millisecond)
+		name := batch{}.name(number)
+		written := t.write(name, string(p.append(nil, number)))
+		renamed := time.Now()
+		t.must(os.Rename(written, filepath.Join(from, name)))
+		times = append(times, p.arrival().Sub(renamed))
+	}
+	n.finish("files/out")
+	p.check()
+	return n.sample(quantile(times, 0.5), len(times)).withNote("the slowest: %s", duration(slices.Max(times).Seconds()))
 }

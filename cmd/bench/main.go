@@ -23,7 +23,7 @@ type options struct {
 	only, waybill, profile string
 	runs                   int
 	scale                  float64
-	peers                  bool
+	peers, hurry           bool
 	patience               time.Duration
 }
 
@@ -36,6 +36,7 @@ func main() {
 	flag.IntVar(&o.runs, "runs", 3, "how many runs each median is taken from")
 	flag.Float64Var(&o.scale, "scale", 1, "multiplies every count and size; 0.001 tries all rows quickly")
 	flag.BoolVar(&o.peers, "peers", true, "build and run Benthos, Bento and River")
+	flag.BoolVar(&o.hurry, "hurry", false, "set settle to 0s for folders, in place of letting their files lie for two seconds")
 	flag.DurationVar(&o.patience, "timeout", 10*time.Minute, "the longest that one run may take")
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)

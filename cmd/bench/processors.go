@@ -15,7 +15,7 @@ type processors func(*trial) []string
 
 func (p processors) between(b batch) func(*trial) sample {
 	return transfer{batch: b}.by(func(s preparedTransfer) sample {
-		all := slices.Concat([]string{folderIn(s.from) + unsettled}, p(s.t), []string{folderOut(s.to)})
+		all := slices.Concat([]string{s.t.settledIn(s.from)}, p(s.t), []string{folderOut(s.to)})
 		// A branch names its own blue paths.
 		text := strings.Replace(chain("files", all...), "else: [], next: out", "else: []", 1)
 		return emptyStore(s.t, text).launch("run", "--once").sampleToExit(s.files)

@@ -143,13 +143,18 @@ func (p *probe) send(c *client) (sincePost, sinceAnswer time.Duration) {
 	p.t.must(c.post(relayPath, p.append(nil, p.sent)))
 	answered := time.Now()
 	p.sent++
-	var arrived time.Time
+	arrived := p.arrival()
+	return arrived.Sub(posted), max(arrived.Sub(answered), 0)
+}
+
+// arrival waits for the next message, and returns when it came.
+func (p *probe) arrival() (at time.Time) {
 	select {
-	case arrived = <-p.arrivals:
+	case at = <-p.arrivals:
 	case <-time.After(silence):
 		p.check()
 	}
-	return arrived.Sub(posted), max(arrived.Sub(answered), 0)
+	return at
 }
 
 func latency(t *trial) sample {

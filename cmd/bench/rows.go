@@ -42,18 +42,22 @@ const bareName = "bare `net/http`"
 
 func rows() []row {
 	const (
-		us   = "Waybill"
-		wan  = 50 * time.Millisecond
-		slow = 300 * time.Millisecond
+		us         = "Waybill"
+		usUnsynced = "Waybill, `sync: false`"
+		noSync     = ", sync: false"
+		wan        = 50 * time.Millisecond
+		slow       = 300 * time.Millisecond
 	)
 	var (
-		prompt    = runOnce(unsettled, "")
+		byDefault = runOnce("")
+		unsynced  = runOnce(noSync)
 		small     = transfer{batch{2000, 4 * kib}, upload, 0}
 		farUp     = transfer{batch{300, 4 * kib}, upload, wan}
 		farDown   = transfer{batch{300, 4 * kib}, download, wan}
 		large     = transfer{batch{1, gib}, upload, 0}
 		farLarge  = transfer{batch{1, 100 * mib}, upload, wan}
 		many      = transfer{batch{100_000, 4 * kib}, local, 0}
+		kept      = transfer{batch{200_000, kib}, local, 0}
 		tenth     = transfer{batch{10_000, 4 * kib}, local, 0}
 		riverSide = by("River", river, faster(3)).withShareOfBare(0.13)
 	)
@@ -80,27 +84,33 @@ func rows() []row {
 		}},
 		{"set", "the relay of 1 KiB of JSON, with two headers and a ref from it", perSecond, addsAtMostHalf(setKeys)},
 		{"transform", "the relay of 1 KiB of JSON, written anew from its fields", perSecond, addsAtMostHalf(transformKeys)},
+		{"pickup", "a file renamed into a watched folder, until the partner has it", elapsed, []side{by(us, pickup, within(50*time.Millisecond))}},
 		{"sftp-small", "folder → SFTP, 2,000 × 4 KiB", elapsed, []side{
-			by(us, small.by(prompt)), by("OpenSSH `sftp`", small.by(openSSH), faster(2)), by("rclone", small.by(rclone), faster(2)),
-			by("Waybill, default `settle`", small.by(runOnce("", ""))).runOnce(),
+			by(us, small.by(byDefault)), by("OpenSSH `sftp -f`", small.by(openSSH), faster(2)),
+		}},
+		{"sftp-small-unsynced", "the same without syncs at the server", elapsed, []side{
+			by(usUnsynced, small.by(unsynced)), by("rclone", small.by(rclone), faster(3)),
 		}},
 		{"sftp-far-up", "300 × 4 KiB up, 50 ms round trip", elapsed, []side{
-			by(us, farUp.by(prompt)), by("rclone", farUp.by(rclone), faster(10)).runOnce(),
+			by(usUnsynced, farUp.by(unsynced)), by("rclone", farUp.by(rclone), faster(10)).runOnce(),
 		}},
 		{"sftp-far-down", "300 × 4 KiB down, 50 ms round trip", elapsed, []side{
-			by(us, farDown.by(prompt)), by("rclone", farDown.by(rclone), faster(10)).runOnce(),
+			by("Waybill, `settle: 0s`", farDown.by(byDefault)), by("rclone", farDown.by(rclone), faster(10)).runOnce(),
 		}},
 		{"sftp-large", "folder → SFTP, 1 GiB", elapsed, []side{
-			by(us, large.by(prompt), peakWithin(80*mib)), by("rclone", large.by(rclone), faster(0.9)),
+			by(us, large.by(byDefault), peakWithin(80*mib)), by("OpenSSH `sftp -f`", large.by(openSSH), faster(1.2)),
+		}},
+		{"sftp-large-unsynced", "the same without syncs at the server", elapsed, []side{
+			by(usUnsynced, large.by(unsynced), peakWithin(80*mib)), by("rclone", large.by(rclone), faster(0.9)),
 		}},
 		{"sftp-far-large", "100 MiB up, 50 ms round trip", elapsed, []side{
-			by(us, farLarge.by(prompt)), by("rclone", farLarge.by(rclone), faster(1)),
+			by(usUnsynced, farLarge.by(unsynced)), by("rclone", farLarge.by(rclone), faster(1)),
 		}},
 		{"sftp-striped", "the same with `stripes: 8`", elapsed, []side{
-			by(us, farLarge.by(runOnce(unsettled, ", stripes: 8"))), by("rclone", farLarge.by(rclone), faster(2.5)).runOnce(),
+			by(usUnsynced, farLarge.by(runOnce(noSync+", stripes: 8"))), by("rclone", farLarge.by(rclone), faster(2.5)).runOnce(),
 		}},
 		{"folder", "folder → folder, 100,000 × 4 KiB", perSecond, []side{
-			by(us, many.by(prompt)).runOnce(), by("a copy that syncs each of 10,000 files", tenth.by(syncedCopy), faster(3)).runOnce(),
+			by(us, many.by(byDefault)).runOnce(), by("a copy that syncs each of 10,000 files", tenth.by(syncedCopy), faster(2.5)).runOnce(),
 			by("rclone, which syncs none", many.by(rclone)).runOnce(),
 		}},
 		{"latency", "one message through an idle engine, 202 to partner", elapsed, []side{by(us, latency, within(5*time.Millisecond))}},
@@ -130,7 +140,10 @@ func rows() []row {
 		{"retry", "bulk retry, until all are delivered", elapsed, tenfold("10,000 steps", "100,000 steps", 10_000, bulkRetry)},
 		{"retention", "remove old jobs, under the relay's load", elapsed, tenfold("10,000 jobs", "100,000 jobs", 10_000, retention)},
 		{"check", "`waybill check`", elapsed, tenfold("1,000 lines", "10,000 lines", 1000, check)},
-		{"keep", "folder → folder with `after: keep`", elapsed, tenfold("20,000 files", "200,000 files", 20_000, pollKeptFiles)},
+		{"keep", "folder → folder with `after: keep`", elapsed, tenfold("20,000 files", "200,000 files", 20_000, keptFiles)},
+		{"keep-pass", "one pass over 200,000 kept files, with nothing new", elapsed, []side{
+			by(us, kept.by(passOverKept), within(time.Second), peakWithin(80*mib)).runOnce(),
+		}},
 		{"sftp-server", "OpenSSH `sftp` → `sftp.server` → folder, 4 KiB", elapsed, tenfold("500 files", "5,000 files", 500, uploads)},
 		{"ftp", "folder → FTPS, and back, 4 KiB", elapsed, tenfold("200 files", "2,000 files", 200, sendAndFetch("ftp", ftpServer))},
 		{"mail", "IMAP → folder, mails with 4 KiB attached", elapsed, tenfold("1,000 mails", "10,000 mails", 1000, smallMails)},

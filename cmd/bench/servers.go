@@ -19,14 +19,14 @@ import (
 func uploads(files int) func(*trial) sample {
 	return transfer{batch{files, 4 * kib}, upload, 0}.by(func(s preparedTransfer) sample {
 		t := s.t
-		own := s.sftpBatch(t.folder("own"), "UserKnownHostsFile="+s.server.KnownHosts).wait().took
+		own := s.sftpBatch(t.folder("own"), "-oUserKnownHostsFile="+s.server.KnownHosts).wait().took
 		key := try(ssh.ParsePrivateKey(try(os.ReadFile(s.server.KeyFile))(t)))(t)
 		addr := t.freeAddr()
 		n := emptyStore(t, chain("files", fmt.Sprintf("type: sftp.server, listen: %s, users: [{username: %q, authorized_keys: [%q]}]",
 			addr, s.server.User, strings.TrimSpace(string(ssh.MarshalAuthorizedKey(key.PublicKey())))), folderOut(s.to))).serve()
 		t.awaitListener(n.process, addr)
 		s.port = int(netip.MustParseAddrPort(addr).Port())
-		took := s.sftpBatch("/", "UserKnownHostsFile="+filepath.Join(t.dir, "known_hosts"), "StrictHostKeyChecking=accept-new").wait().took
+		took := s.sftpBatch("/", "-oUserKnownHostsFile="+filepath.Join(t.dir, "known_hosts"), "-oStrictHostKeyChecking=accept-new").wait().took
 		n.finish("files/out")
 		return n.sample(took, s.files).withNote("to OpenSSH's server, which syncs none: %s", duration(own.Seconds()))
 	})
@@ -42,7 +42,7 @@ func sendAndFetch(protocol string, serve func(*trial) (lines, sourceKeys string)
 			run := func(source, target string) sample {
 				return emptyStore(s.t, chain("files", source, target)).launch("run", "--once").sampleToExit(s.files)
 			}
-			there := run(folderIn(s.from)+unsettled, "type: "+protocol+".send, "+keys)
+			there := run(s.t.settledIn(s.from), "type: "+protocol+".send, "+keys)
 			both := run("type: "+protocol+".receive, after: delete, "+keys+sourceKeys, folderOut(s.to))
 			both.seconds, both.peak = both.seconds+there.seconds, max(both.peak, there.peak)
 			return both.withNote("%s of it to send", duration(there.seconds))

@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"time"
 
 	"github.com/waybill-flow/waybill/flow"
 	"github.com/waybill-flow/waybill/flow/engine"
@@ -54,10 +55,19 @@ func httpIn(path string) string   { return "type: http.receive, auth: none, path
 func httpOut(addr string) string  { return fmt.Sprintf("type: http.send, url: \"http://%s/\"", addr) }
 func folderOut(dir string) string { return fmt.Sprintf("type: folder.send, path: %q", dir) }
 
-// unsettled makes a source take files without waiting to see whether they change, as its peers do.
+// unsettled is for a source on a server, which by default watches each file for 30 s however old it is.
 const unsettled = ", settle: 0s"
 
 func folderIn(dir string) string { return fmt.Sprintf("type: folder.receive, path: %q", dir) }
+
+// settledIn is folderIn for files that have just been written. It lets them lie until the default settle has passed.
+func (t *trial) settledIn(dir string) string {
+	if t.hurry {
+		return folderIn(dir) + unsettled
+	}
+	t.sleep(2100 * time.Millisecond)
+	return folderIn(dir)
+}
 
 var notInNames = regexp.MustCompile(`[^\pL\pN.]+`)
 
