@@ -19,6 +19,8 @@ type Env struct {
 	// Inherited are the IDs under which the connector ran before `renamed_from` was added to it.
 	Inherited []ConnectorID
 	Site      Site
+	// Installation is the same for all that now work on one store, and differs from that of any other Waybill.
+	Installation string
 	// InOrder says that a connector further on needs files that wait together to arrive in their order.
 	InOrder bool
 	// Requeued says that messages come here from a source that starts its failed jobs again.

@@ -65,6 +65,7 @@ type receiver struct {
 	disk     *disk
 	watches  *watches
 	site     *site
+	claim    claim
 	now      func() time.Time
 	// archive and failed are move_to and error_folder, or nil.
 	archive, failed         *disk
@@ -81,7 +82,7 @@ func newReceiver(s *receiveSettings, env flow.Env) *receiver {
 		Poller:      poller,
 		ErrorFolder: files.NewErrorFolder(watched, s.SourceSettings, s.PollSettings.common(), env),
 		settings:    s, disk: d, now: env.Now, watches: shared, site: newSite(d.root, true, s.Recursive, env),
-		archive: optionalDisk(s.MoveTo, env), failed: optionalDisk(s.ErrorFolder, env),
+		claim: claim{owner: env.Installation}, archive: optionalDisk(s.MoveTo, env), failed: optionalDisk(s.ErrorFolder, env),
 	}
 }
 
@@ -103,7 +104,10 @@ func (r *receiver) Poll(ctx context.Context, in flow.Intake) error {
 		if err := r.site.checkLinks(); err != nil {
 			return err
 		}
-		return r.Poller.Poll(ctx, in)
+		if r.settings.PollSettings.After == "keep" { // any number may read
+			return r.Poller.Poll(ctx, in)
+		}
+		return r.claim.during(r.disk.root, func() error { return r.Poller.Poll(ctx, in) })
 	})
 }
 
@@ -128,7 +132,10 @@ func (r *receiver) HandleFailures(ctx context.Context, jobs flow.Jobs, in flow.I
 	})
 }
 
-func (r *receiver) Close() error { return r.site.leave() }
+func (r *receiver) Close() error {
+	r.claim.end()
+	return r.site.leave()
+}
 
 func (r *receiver) Diagnose(context.Context) []flow.Stage {
 	return []flow.Stage{diagnose(r.disk.root, r.settings.PollSettings.After != "keep")}

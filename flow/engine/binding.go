@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -36,6 +37,8 @@ type binding struct {
 	areas     []rules.Area
 	changes   jobChanges
 	relisting relisting
+	// started is set once the source has the memory of its forerunners. Until then it takes nothing, whatever wakes it.
+	started atomic.Bool
 
 	// ctx ends when the source must stop taking files. serving counts Listen and Watch.
 	ctx      context.Context
@@ -57,8 +60,8 @@ func (e *Engine) newBinding(node *config.Node, names rules.Names, site flow.Site
 	b.connector = node.Type.New(node.Settings, flow.Env{
 		Address: name, ID: node.Address, Inherited: names.InheritedBy(node.Address), Site: site, InOrder: node.InOrder, HasNext: len(node.Rule.Next) > 0,
 		Requeued: node.Requeued, Log: b.log, Now: e.opts.Now, Commons: &e.commons,
-		Retention: e.retentionByClock,
-		State:     state{e.store, node.Address}, Acks: ownAcks{acks{e}, b}, Trouble: e.trouble.of(node.Address),
+		Retention: e.retentionByClock, Installation: e.installation,
+		State: state{e.store, node.Address}, Acks: ownAcks{acks{e}, b}, Trouble: e.trouble.of(node.Address),
 	})
 	if p, ok := b.connector.(flow.Poller); ok {
 		b.poll = newPoller(b, p)
@@ -74,6 +77,7 @@ func (b *binding) start() {
 	if !b.Enabled {
 		return
 	}
+	b.started.Store(true)
 	b.wakeSource()
 	if l, ok := b.connector.(flow.Listener); ok {
 		b.serving.Go(func() { b.listen(l) })
@@ -117,7 +121,7 @@ func (b *binding) close() {
 
 // taking says that this node may poll the source now.
 func (b *binding) taking() bool {
-	return b.ctx.Err() == nil && b.lane.holdReason() == "" && b.engine.cluster.mayPoll(b)
+	return b.started.Load() && b.ctx.Err() == nil && b.lane.holdReason() == "" && b.engine.cluster.mayPoll(b)
 }
 
 func (b *binding) listen(l flow.Listener) {

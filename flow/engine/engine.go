@@ -10,6 +10,7 @@ package engine
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"maps"
@@ -60,6 +61,8 @@ type Engine struct {
 	partner listener
 	cluster *cluster
 	graph   atomic.Pointer[graph]
+	// installation is as in flow.Env.
+	installation string
 
 	// changing serializes Start, Reload and Stop.
 	changing sync.Mutex
@@ -102,6 +105,10 @@ func New(ctx context.Context, cfg *config.Config, st *store.Store, opts Options)
 	e := &Engine{store: st, opts: opts, log: opts.Log, lanes: map[flow.Address]*lane{}}
 	if e.log == nil {
 		e.log = hclog.NewNullLogger()
+	}
+	e.installation = st.ID()
+	if !st.Shared() {
+		e.installation = rand.Text() // a copy of its data folder has the same ID
 	}
 	e.tasks = newScheduler(e.now, e.clockChanged)
 	e.reportsJumps = ownClock

@@ -81,7 +81,7 @@ func (p *poller) run(ctx context.Context) time.Time {
 		p.listing = nil // the node with the lease keeps it up to date
 		return time.Time{}
 	}
-	if p.ctx.Err() != nil || !p.Enabled {
+	if p.ctx.Err() != nil || !p.started.Load() {
 		return time.Time{}
 	}
 	if p.listing == nil {

@@ -29,6 +29,8 @@ type Env struct {
 	Acks    *Acks
 	Trouble *Trouble
 	Commons *flow.Commons
+	// Installation is as in flow.Env.
+	Installation string
 
 	closers []func() error
 	logMu   sync.Mutex
@@ -54,7 +56,7 @@ func NewEnv(t testing.TB) *Env {
 func (e *Env) Flow() flow.Env {
 	return flow.Env{
 		ID:      e.Address,
-		Address: e.Address, Site: e.Site, Now: e.Now,
+		Address: e.Address, Site: e.Site, Now: e.Now, Installation: e.Installation,
 		State: e.State, Acks: e.Acks, Trouble: e.Trouble, Commons: e.Commons,
 		Retention: func() time.Duration { return 30 * flow.Day },
 		Log:       hclog.New(&hclog.LoggerOptions{Level: hclog.Trace, Output: &e.log, Mutex: &e.logMu}),

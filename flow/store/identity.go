@@ -10,6 +10,9 @@ import (
 	"strings"
 )
 
+// ID is the store's own, which its copies and backups have too.
+func (s *Store) ID() string { return s.id }
+
 // markerName is a file beside the payloads that holds the ID of their store. Without it, a database that
 // was lost or mistyped would open as a new one, and the first sweep would remove every payload.
 const markerName = "store-id"
