@@ -23,6 +23,8 @@ type disk struct {
 	root   string
 	state  flow.State
 	syncer *syncer
+	// system has the tables of mounts.
+	system fs.FS
 
 	mounting sync.Mutex
 	// device is the one on which root was last found, or nil.
@@ -35,7 +37,7 @@ type disk struct {
 
 func newDisk(root string, env flow.Env) *disk {
 	return &disk{
-		root: filepath.Clean(root), state: env.State,
+		root: filepath.Clean(root), state: env.State, system: os.DirFS("/"),
 		syncer: flow.Shared(env.Commons, syncerKey{}, newSyncer),
 	}
 }

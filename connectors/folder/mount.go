@@ -3,6 +3,7 @@ package folder
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -14,9 +15,12 @@ import (
 // movedMark is the file by which an operator says that a folder has left its share for good.
 const movedMark = ".waybill-moved"
 
+// mountedPrefix and a mount point are the key, in the state, of the folder that was seen there.
+const mountedPrefix = "folder mounted at "
+
 // checkMount tells a share that is not mounted from the empty folder that it leaves behind, by
-// remembering the folder's mount point. It creates a folder that has never been there, and with
-// recreate one that was removed.
+// remembering the folder's mount point, or at first by what the system says should be mounted. It
+// creates a folder that has never been there, and with recreate one that was removed.
 func (d *disk) checkMount(ctx context.Context, recreate bool) error {
 	if d.onKnownDevice() {
 		return nil
@@ -32,15 +36,17 @@ func (d *disk) checkMount(ctx context.Context, recreate bool) error {
 		return err
 	}
 	existing := nearestExisting(d.root)
-	point, err := mountPoint(existing)
+	point, err := d.mountPoint(existing)
 	if err != nil {
 		return files.Explain(err, "open", d.root)
 	}
-	if rel, err := filepath.Rel(point, string(was)); was != nil && err == nil && rel != "." && filepath.IsLocal(rel) {
-		mark := filepath.Join(d.root, movedMark)
-		if os.Remove(mark) != nil {
-			return flow.Fail(flow.Unreachable, "%s is not mounted, so %s is out of reach", was, d.root).
-				WithHint("Mount it. If the folder is now on this disk for good, create an empty file %s.", mark)
+	expected := string(was)
+	if was == nil {
+		expected = innermost(declaredMounts(d.system), resolve(d.root, mostLinks))
+	}
+	if expected != point && isWithin(expected, point) {
+		if err := d.excuseMount(ctx, expected); err != nil {
+			return err
 		}
 	}
 	if existing != d.root && (was == nil || recreate) {
@@ -53,13 +59,48 @@ func (d *disk) checkMount(ctx context.Context, recreate bool) error {
 		return files.Explain(err, "open", d.root)
 	}
 	if point != string(was) {
-		if err := d.state.Put(ctx, key, []byte(point)); err != nil {
+		if err := d.rememberMount(ctx, key, point); err != nil {
 			return err
 		}
 	}
 	d.local.Clear()
 	d.device.Store(&device)
 	return nil
+}
+
+// excuseMount fails for a mount that is missing, unless the folder is in order without it.
+func (d *disk) excuseMount(ctx context.Context, point string) error {
+	mounted, err := d.state.Get(ctx, mountedPrefix+point)
+	if err != nil {
+		return err
+	}
+	if mounted != nil && string(mounted) == identify(point) { // it was mounted on itself, as by systemd's ReadWritePaths
+		return nil
+	}
+	mark := filepath.Join(d.root, movedMark)
+	if os.Remove(mark) == nil {
+		return nil
+	}
+	return flow.Fail(flow.Unreachable, "%s is not mounted, so %s is out of reach", point, d.root).
+		WithHint("Mount it. If the folder is now on this disk for good, create an empty file %s.", mark)
+}
+
+func (d *disk) rememberMount(ctx context.Context, key, point string) error {
+	if id := identify(point); id != "" && point != filepath.Dir(point) {
+		if err := d.state.Put(ctx, mountedPrefix+point, []byte(id)); err != nil {
+			return err
+		}
+	}
+	return d.state.Put(ctx, key, []byte(point))
+}
+
+// identify returns what tells a folder from another at its path, or "" if it cannot be seen.
+func identify(dir string) string {
+	f, err := lstat(nil, dir)
+	if err != nil {
+		return ""
+	}
+	return fmt.Sprint(f.inode, f.born)
 }
 
 // unmounted is checkMount for a folder whose other faults show when it is used. A nil disk has none.
@@ -93,13 +134,14 @@ func nearestExisting(dir string) string {
 	return dir
 }
 
-func mountPoint(dir string) (string, error) {
+func (d *disk) mountPoint(dir string) (string, error) {
 	dir, err := filepath.EvalSymlinks(dir)
 	if err != nil {
 		return "", err
 	}
+	listed := innermost(mountsIn(d.system, "proc/self/mounts"), dir)
 	device, err := deviceOf(dir)
-	for err == nil && dir != filepath.Dir(dir) {
+	for err == nil && dir != listed && dir != filepath.Dir(dir) {
 		if above, err := deviceOf(filepath.Dir(dir)); err != nil || above != device {
 			break
 		}

@@ -31,3 +31,9 @@ func isLocal(dir string) bool {
 
 // macOS tells only root who has a file open.
 func askWriters(string, files.Entry) files.Writers { return files.UnknownWriters }
+
+func deviceOf(path string) (uint64, error) {
+	var stat unix.Stat_t
+	err := unix.Stat(path, &stat)
+	return uint64(stat.Dev), err
+}

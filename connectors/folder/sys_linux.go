@@ -27,6 +27,13 @@ func lstat(dir *os.File, name string) (details, error) {
 	return f, err
 }
 
+// deviceOf also tells two mounts of one device apart, since Linux 5.8.
+func deviceOf(path string) (uint64, error) {
+	var x unix.Statx_t
+	err := unix.Statx(unix.AT_FDCWD, path, unix.AT_NO_AUTOMOUNT, unix.STATX_BASIC_STATS|unix.STATX_MNT_ID, &x)
+	return unix.Mkdev(x.Dev_major, x.Dev_minor) ^ x.Mnt_id<<32, err
+}
+
 func renameExclusive(from, to string) error {
 	err := unix.Renameat2(unix.AT_FDCWD, from, unix.AT_FDCWD, to, unix.RENAME_NOREPLACE)
 	if errors.Is(err, unix.EINVAL) || errors.Is(err, errors.ErrUnsupported) {

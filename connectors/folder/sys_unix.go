@@ -49,12 +49,6 @@ func syncFolder(dir string) error {
 	return err
 }
 
-func deviceOf(path string) (uint64, error) {
-	var stat unix.Stat_t
-	err := unix.Stat(path, &stat)
-	return uint64(stat.Dev), err //nolint:unconvert // its type differs between systems
-}
-
 func writable(dir string) error { return unix.Access(dir, unix.W_OK|unix.X_OK) }
 
 func kindOf(mode uint32) files.Kind {
