@@ -46,7 +46,6 @@ func rows() []row {
 		usUnsynced = "Waybill, `sync: false`"
 		noSync     = ", sync: false"
 		wan        = 50 * time.Millisecond
-		slow       = 300 * time.Millisecond
 	)
 	var (
 		byDefault = runOnce("")
@@ -161,12 +160,19 @@ func rows() []row {
 			by(us, splitOrders("type: edi.unwrap", writeInterchange)),
 			by("`split` of the same orders as lines", splitOrders("type: split, format: lines", writeOrderLines), faster(1)),
 		}},
-		{"postgres", "HTTP → HTTP, one node on PostgreSQL", perSecond, []side{
-			by(us, cluster(1, relayMessages, 0)), riverSide, by(bareName, bare).runOnce(),
-			by("Waybill, with random keys", keyed(cluster(1, relayMessages, 0))),
+		{"postgres", "the relay with random keys, one node on PostgreSQL", perSecond, []side{
+			by(us, keyed(cluster(1, relayMessages, 0))), by("River", river, faster(3.5)).withShareOfBare(0.13), by(bareName, bare).runOnce(),
+			by("Waybill, without keys", cluster(1, relayMessages, 0)),
 		}},
-		{"cluster", "HTTP → a partner that takes 300 ms, on PostgreSQL", perSecond, []side{
-			by("three nodes", cluster(3, 5760, slow)), by("one node", cluster(1, 1920, slow), faster(2.7)),
+		{"nodes", "the same with 64 connections to each node", perSecond, []side{
+			by("three nodes", keyed(cluster(3, relayMessages/2, 0))), by("one node", keyed(cluster(1, relayMessages, 0)), faster(1)),
+		}},
+		{"nodes-far", "the same with a round trip of 10 ms to PostgreSQL", perSecond, []side{
+			by("three nodes", keyed(cluster(3, relayMessages/2, farDatabase))),
+			by("one node", keyed(cluster(1, relayMessages/2, farDatabase)), faster(2.5)),
+		}},
+		{"nodes-frozen", "the slowest answer of two of those, while the third is frozen in a transaction", elapsed, []side{
+			by(us, keyed(frozenNode), within(time.Second)),
 		}},
 		// Last, since its server runs on to the end.
 		{"s3", "folder → S3, and back, 4 KiB", elapsed, tenfold("200 files", "2,000 files", 200, sendAndFetch("s3", s3Server))},

@@ -92,3 +92,10 @@ func flushFolder(dir string) error {
 	defer folder.Close()
 	return unix.Syncfs(int(folder.Fd()))
 }
+
+func setFrozen(p *os.Process, frozen bool) error {
+	if frozen {
+		return p.Signal(unix.SIGSTOP)
+	}
+	return p.Signal(unix.SIGCONT)
+}

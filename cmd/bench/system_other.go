@@ -4,6 +4,7 @@ package main
 
 import (
 	"fmt"
+	"os"
 	"time"
 )
 
@@ -20,4 +21,8 @@ func flushFolder(string) error           { return nil }
 
 func cpuTime(int) (time.Duration, error) {
 	return 0, fmt.Errorf("%w: processor time is read on Linux alone", errUnavailable)
+}
+
+func setFrozen(*os.Process, bool) error {
+	return fmt.Errorf("%w: a process is frozen on Linux alone", errUnavailable)
 }
