@@ -2,10 +2,8 @@ package store
 
 import (
 	"cmp"
-	"crypto/sha256"
 	"errors"
 	"fmt"
-	"hash/crc32"
 	"io"
 	"path/filepath"
 	"strings"
@@ -30,9 +28,8 @@ func (s *Store) openPayloadFiles() (payloadfiles.Storage, error) {
 func (s *Store) writeFile(body io.Reader) (blob, error) {
 	name := payloadfiles.NewName()
 	source := &countingReader{Reader: body}
-	sum := sha256.New()
-	crc := crc32.New(castagnoli)
-	err := s.files.Put(name, io.TeeReader(source, io.MultiWriter(sum, crc)))
+	hashed := newHashingReader(source)
+	err := s.files.Put(name, hashed)
 	switch {
 	case source.err != nil:
 		s.files.Remove(name) // the storage may take a body that broke off for a short one
@@ -42,7 +39,7 @@ func (s *Store) writeFile(body io.Reader) (blob, error) {
 	case err != nil:
 		return blob{}, fmt.Errorf("%w: cannot store the payload: %w", flow.ErrUnavailable, err)
 	}
-	return blob{File: name, Bytes: source.n, Sum: [32]byte(sum.Sum(nil)), CRC: crc.Sum32()}, nil
+	return blob{File: name, Bytes: source.n, Sum: [32]byte(hashed.sum.Sum(nil)), CRC: hashed.crc.Sum32()}, nil
 }
 
 // countingReader also keeps its reader's error apart from the storage's.

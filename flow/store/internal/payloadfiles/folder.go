@@ -35,7 +35,11 @@ func OpenFolder(dir string, meter *disk.Meter, scratch bool) (Storage, error) {
 func (f folderStorage) Locate(name string) string { return filepath.Join(f.dir, name) }
 
 func (f folderStorage) Open(name string) (flow.PayloadReader, error) {
-	return os.Open(f.Locate(name))
+	file, err := os.Open(f.Locate(name))
+	if err != nil {
+		return nil, err
+	}
+	return &uncachedFile{file: file}, nil
 }
 
 func (f folderStorage) Remove(name string) { _ = os.Remove(f.Locate(name)) }
@@ -45,7 +49,7 @@ func (f folderStorage) Put(name string, body io.Reader) error {
 	if err != nil {
 		return err
 	}
-	_, err = io.Copy(f.meter.Guard(file), body)
+	_, err = io.Copy(f.meter.Guard(&uncachedFile{file: file}), body)
 	if err == nil && !f.scratch {
 		err = errors.Join(file.Sync(), disk.SyncFolder(f.dir))
 	}

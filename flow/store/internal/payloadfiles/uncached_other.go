@@ -1,0 +1,7 @@
+//go:build !linux
+
+package payloadfiles
+
+import "os"
+
+func releaseCache(*os.File, int64, int64) {}
