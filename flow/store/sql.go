@@ -8,8 +8,6 @@ import (
 	"strings"
 	"sync"
 	"time"
-
-	"github.com/fxamacker/cbor/v2"
 )
 
 // statements prepares each constant query once, on a pool or on the writer's connection.
@@ -144,26 +142,6 @@ func timeOf(column int64) time.Time {
 		return time.Time{}
 	}
 	return time.Unix(0, column).UTC()
-}
-
-var (
-	encoder = must(cbor.EncOptions{Time: cbor.TimeRFC3339NanoUTC}.EncMode())
-	// File names need not be UTF-8.
-	decoder = must(cbor.DecOptions{UTF8: cbor.UTF8DecodeInvalid, MaxArrayElements: 1<<31 - 1}.DecMode())
-)
-
-// encode panics on a type that CBOR cannot hold, which no stored type is.
-func encode(body any) []byte { return must(encoder.Marshal(body)) }
-
-// decoded is a scan destination for a CBOR column.
-type decoded struct{ into any }
-
-func (d decoded) Scan(column any) error {
-	body, _ := column.([]byte)
-	if err := decoder.Unmarshal(body, d.into); err != nil {
-		return fmt.Errorf("a stored row is damaged: %w", err)
-	}
-	return nil
 }
 
 func must[T any](value T, err error) T {
