@@ -12,27 +12,16 @@ import (
 type Comparison struct {
 	// New counts the items that no earlier version had.
 	New int `cbor:"1,keyasint,omitempty"`
-	// LacksSent counts the earlier items that went out and are gone, and LacksUnsent the others that are gone.
-	LacksSent   int `cbor:"2,keyasint,omitempty"`
-	LacksUnsent int `cbor:"3,keyasint,omitempty"`
+	// LacksSent counts the earlier items that went out and are gone.
+	LacksSent int `cbor:"2,keyasint,omitempty"`
 	// Rearranged says that items went out through another processor, or from an entry that is gone, so
 	// there is nothing to compare these with.
 	Rearranged bool `cbor:"4,keyasint,omitempty"`
-	// KeepsSent counts the earlier items that went out and are still there.
-	KeepsSent int `cbor:"5,keyasint,omitempty"`
-	// HadMalformed says that an earlier item could not be read, so its key is not known.
-	HadMalformed bool `cbor:"6,keyasint,omitempty"`
 }
 
 // MayRepeat says that a new item may be one that went out, which the program that saved the edit has
 // rewritten. No look at the bytes could tell.
 func (c Comparison) MayRepeat() bool { return c.Rearranged || c.LacksSent > 0 }
-
-// CutDownToOne says that somebody has deleted every item that went out, and left one new item in place of
-// those that did not. Among two new items, or beside a kept one, a rewritten item could hide.
-func (c Comparison) CutDownToOne() bool {
-	return !c.Rearranged && c.New == 1 && c.LacksUnsent > 0 && c.LacksSent > 1 && c.KeepsSent == 0
-}
 
 // Hold is why an item with the verdict ItemMayRepeat is held.
 func (c Comparison) Hold() flow.Failure {

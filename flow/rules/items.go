@@ -16,11 +16,8 @@ type ItemHistory struct {
 	SkipUnchanged bool
 	// InEditedFile says that the item's file is an edit, and that the item stood in it before.
 	InEditedFile bool
-	// MayRepeat and CutDownToOne say that its file is an edit, whose Comparison says so.
-	MayRepeat, CutDownToOne bool
-	// KnownByKey says that the item has a key, and that the keys of all items before the edit could be read.
-	// So only its key can show that it corrects one of them.
-	KnownByKey bool
+	// MayRepeat says that its file is an edit, whose Comparison says so.
+	MayRepeat bool
 	// Latest is the last version with the item's key, or nil.
 	Latest *ItemVersion
 }
@@ -64,7 +61,6 @@ func JudgeItem(h ItemHistory) ItemVerdict {
 		latest = new(ItemVersion)
 	}
 	repeat := latest.SameBytes && (h.SkipUnchanged || latest.SameFile)
-	corrects := latest.Unsent || h.CutDownToOne && !h.KnownByKey && !latest.SameFile
 	switch {
 	case latest.Newer:
 		return ItemIsOutdated
@@ -76,7 +72,7 @@ func JudgeItem(h ItemHistory) ItemVerdict {
 		return ItemIsDoubtful
 	case repeat:
 		return ItemIsRepeat
-	case h.MayRepeat && !corrects:
+	case h.MayRepeat && !latest.Unsent:
 		return ItemMayRepeat
 	case latest.LaterFile && !latest.SameBytes:
 		return ItemIsOvertaken

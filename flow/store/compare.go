@@ -13,15 +13,13 @@ import (
 // file. For that the edit has a checklist in the table items, on which each item that is found again is
 // ticked off. What is left is what the edit lacks, and rules.Comparison says what follows from that.
 
-// A checklist is how the hashes of its rows begin. Each place in the file has four of them.
+// A checklist is how the hashes of its rows begin. Each place in the file has two of them.
 type checklist []byte
 
 // The kinds of checklist.
 const (
-	allItems       = 'a' // by first step
-	itemsOut       = 'o' // those that went out, by first step
-	partsOut       = 'p' // those whose parts went out, by label, since a change in one part leaves the others
-	itemsMalformed = 'm' // those that could not be read, by first step
+	itemsOut = 'o' // those that went out, by first step
+	partsOut = 'p' // those whose parts went out, by label, since a change in one part leaves the others
 )
 
 // checklistOf returns nil where occurrencesOf does.
@@ -40,14 +38,6 @@ func (c checklist) step(first int64) []byte {
 func (c checklist) label(item *flow.Item, name string) []byte {
 	sum := sha256.Sum256([]byte(rules.ItemLabel(item, name)))
 	return slices.Concat([]byte(c), []byte{0}, sum[:])
-}
-
-// listItem puts the item that begins with a step on one of j's checklists.
-func (b *batch) listItem(j *jobRow, first *stepRow, kind byte) {
-	splitter := b.step(first.From)
-	if list := b.checklistOf(j, splitter, kind); list != nil {
-		b.putItem(splitter.address, list.step(first.key), list, first.key, j)
-	}
 }
 
 // listWentOut puts the items of a step that went out on j's checklists, from the outermost in.
@@ -98,8 +88,8 @@ func (b *batch) compare(s *stepRow, out *stagedOutput) {
 	if out.Item == nil {
 		return
 	}
-	tick := func(hash []byte) (wasListed bool) {
-		return b.exec(`DELETE FROM items WHERE connector = $1 AND hash = $2`, string(s.address), hash) > 0
+	tick := func(hash []byte) {
+		b.exec(`DELETE FROM items WHERE connector = $1 AND hash = $2`, string(s.address), hash)
 	}
 	tick(b.checklistOf(s.job, s, partsOut).label(out.Item, out.Name))
 	if out.Failure == nil && len(out.To) > 0 {
@@ -109,16 +99,13 @@ func (b *batch) compare(s *stepRow, out *stagedOutput) {
 		s.Comparison.New++
 		return
 	}
-	tick(b.checklistOf(s.job, s, allItems).step(out.Unedited))
-	if tick(b.checklistOf(s.job, s, itemsOut).step(out.Unedited)) {
-		s.Comparison.KeepsSent++
-	}
+	tick(b.checklistOf(s.job, s, itemsOut).step(out.Unedited))
 }
 
 func (b *batch) concludeComparison(s *stepRow) {
 	s.Compared = true
 	j, c := s.job, &s.Comparison
-	if j.Grown || b.checklistOf(j, s, allItems) == nil {
+	if j.Grown || b.checklistOf(j, s, itemsOut) == nil {
 		return
 	}
 	left := func(kind byte) (n int) {
@@ -128,8 +115,6 @@ func (b *batch) concludeComparison(s *stepRow) {
 		return n
 	}
 	c.LacksSent = left(itemsOut)
-	c.LacksUnsent = left(allItems) - c.LacksSent
-	c.HadMalformed = left(itemsMalformed) > 0
 	c.Rearranged = j.LacksEntry || c.New > 0 && b.tookAnotherWay(s)
 	if left(partsOut) > 0 {
 		j.LacksEntry = true

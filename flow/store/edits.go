@@ -169,12 +169,7 @@ func (b *batch) listEarlierItems(j *jobRow) {
 		if b.wentOut(s) {
 			b.listWentOut(j, s)
 		}
-		if s.Error != nil || rules.Undecided(&s.Step) || !b.beginsItem(s) {
-			continue
-		}
-		b.listItem(j, s, allItems)
-		if rules.KindOf(s.Via).Malformed {
-			b.listItem(j, s, itemsMalformed)
+		if s.Error != nil || rules.Undecided(&s.Step) || !b.beginsItem(s) || rules.KindOf(s.Via).Malformed {
 			continue
 		}
 		var sum []byte

@@ -64,8 +64,6 @@ func (b *batch) judge(s *stepRow, out stagedOutput) judgement {
 		SkipUnchanged: out.SkipUnchanged && s.ReplayedAt == 0,
 		InEditedFile:  unedited != 0,
 		MayRepeat:     s.Comparison.MayRepeat(),
-		CutDownToOne:  s.Comparison.CutDownToOne(),
-		KnownByKey:    key != "" && !s.Comparison.HadMalformed,
 	}
 	var latest *itemRow
 	if key != "" {
