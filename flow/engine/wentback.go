@@ -74,13 +74,13 @@ func (e *Engine) doubtSources(ctx context.Context, w *rules.WentBack) error {
 	if w.SourcesDoubted {
 		return nil
 	}
-	var keeping []flow.Address
+	var polled []flow.Address
 	for _, b := range e.bindings() {
-		if b.Traits.Keeps {
-			keeping = append(keeping, b.Address)
+		if b.poll != nil {
+			polled = append(polled, b.Address)
 		}
 	}
-	return e.store.DoubtSources(ctx, keeping)
+	return e.store.DoubtSources(ctx, polled)
 }
 
 func (e *Engine) describeWentBack(w *rules.WentBack, unclaimed int) *flow.Failure {
@@ -96,7 +96,7 @@ func (e *Engine) describeWentBack(w *rules.WentBack, unclaimed int) *flow.Failur
 		WithCommand("For the way through", "waybill verify")
 }
 
-// A relisting follows a source that keeps its files until it has offered them all to a store that went back.
+// A relisting follows a polled source until it has offered all its files to a store that went back.
 // Only the poller's task changes it, but for incomplete.
 type relisting struct {
 	// found is the engine's when the connector was built.
@@ -105,7 +105,7 @@ type relisting struct {
 	incomplete atomic.Bool
 	// began is when the first pass that worked did.
 	began time.Time
-	done  bool
+	done  atomic.Bool
 }
 
 // relistWithin ends the relisting of a folder that always has some file on its way in.
@@ -115,12 +115,20 @@ func (r *relisting) builtAfter(w *rules.WentBack) bool {
 	return r.found != nil && r.found.Equal(w.Found)
 }
 
-// kept returns nil unless the source keeps its files.
+// kept returns nil for a file that the store cannot have forgotten, which spares it the question.
 func (in intake) kept(modified time.Time) *store.Kept {
-	if !in.Traits.Keeps {
+	if !in.Traits.Keeps && !in.isRelisting() {
 		return nil
 	}
-	return &store.Kept{Modified: modified}
+	return &store.Kept{Modified: modified, UntilStored: !in.Traits.Keeps}
+}
+
+func (b *binding) isRelisting() bool {
+	found, r := b.engine.wentBack.found.Load(), &b.relisting
+	if b.poll == nil || found == nil {
+		return false
+	}
+	return !r.done.Load() || !r.found.Equal(*found)
 }
 
 // pollSource makes a pass, and tells the store of the first full one since it went back.
@@ -128,7 +136,7 @@ func (p *poller) pollSource(ctx context.Context) error {
 	r, began := &p.relisting, p.engine.now()
 	r.incomplete.Store(false)
 	err := p.source.Poll(ctx, intake{p.binding})
-	if err != nil || !p.Traits.Keeps || r.found == nil || r.done {
+	if err != nil || r.found == nil || r.done.Load() {
 		return err
 	}
 	r.began = flow.Earliest(r.began, began)
@@ -136,7 +144,7 @@ func (p *poller) pollSource(ctx context.Context) error {
 		return nil
 	}
 	err = p.engine.store.Listed(ctx, p.Address, *r.found)
-	r.done = err == nil
+	r.done.Store(err == nil)
 	return err
 }
 

@@ -206,6 +206,29 @@ func TestKeptFilesThatTheStoreForgotWait(t *testing.T) {
 	equal(t, "held", len(r.Jobs(store.Filter{Status: string(record.Failed)})), 1)
 }
 
+func TestAFileThatWasDeliveredButNotYetRemovedWaits(t *testing.T) {
+	r := enginetest.New(t)
+	folder := &keptFolder{files: map[string]time.Time{}}
+	r.Partner("f/in").OnPoll(folder.poll)
+	r.Start(flowFile("in: {type: test.receive, poll: 1h, next: out}", "out: {type: test.send}"))
+	out := r.Partner("f/out")
+	putBack := snapshot(t, r)
+	folder.files["paid"], folder.files["undated"], folder.files["from a fast clock"] = r.Now(), time.Time{}, r.Now().Add(5*hour)
+	r.Advance(hour)
+	equal(t, "sends", len(out.Sends()), 3)
+
+	folder.files["new"], folder.unsettled = r.Now().Add(minute), []string{"new"}
+	restore(r, putBack)
+	folder.unsettled = nil
+	r.Advance(hour)
+	folder.files["moved in later"] = enginetest.Epoch
+	r.Advance(hour)
+	same(t, "sent since", data(out)[3:], "new", "moved in later")
+	held := r.Jobs(store.Filter{Status: string(record.Failed)})
+	equal(t, "held", len(held), 3)
+	contains(t, "cause", r.Job(held[0].ID).Steps[0].Failure.Cause, "went back")
+}
+
 func TestARowThatWouldBeSkippedWaitsWhenTheStoreWentBack(t *testing.T) {
 	r := enginetest.Start(t, flowFile("in: {type: test.receive, next: split}", "split: {type: test.process, next: out}", "out: {type: test.send}"))
 	r.Partner("f/split").OnProcess(splitLines)

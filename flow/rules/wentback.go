@@ -31,7 +31,7 @@ type WentBack struct {
 	Held int `json:"held" cbor:"4,keyasint,omitempty"`
 	// Journal is where a copy of SQLite's journal was put, or "".
 	Journal string `json:"journal,omitempty" cbor:"5,keyasint,omitempty"`
-	// SourcesDoubted says that an engine has named the sources that keep their files.
+	// SourcesDoubted says that an engine has named the polled sources.
 	SourcesDoubted bool `json:"-" cbor:"6,keyasint,omitempty"`
 	// Reconciled says that an operator has dealt with it.
 	Reconciled bool `json:"-" cbor:"7,keyasint,omitempty"`
@@ -90,6 +90,13 @@ func (w *WentBack) HoldStep(m Machine, s *record.Step) Changes {
 // may look empty at that moment, or its source be put back later, so it always holds for a file that is old enough.
 func (w *WentBack) DoubtsFile(listed bool, modified time.Time) bool {
 	return !listed || !modified.IsZero() && modified.Before(w.Found)
+}
+
+// DoubtsLeftover is DoubtsFile for a source that removes its files. One that was taken in a lost commit may not have
+// been removed yet, so it is in the first listing. Only a date since then clears a file; one that is still to
+// come is from a clock that runs ahead.
+func (w *WentBack) DoubtsLeftover(listed bool, modified, now time.Time) bool {
+	return !listed && (modified.Before(w.Found) || modified.After(now))
 }
 
 // FileHold is why such a file is held.

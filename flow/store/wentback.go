@@ -15,7 +15,7 @@ import (
 const (
 	// wentBackState is the name, in the engine's own state, of the latest rules.WentBack. It stays for good.
 	wentBackState = "waybill.went_back"
-	// unlistedState is set for a source that keeps its files, until it has listed them after the store went back.
+	// unlistedState is set for a polled source, until it has listed its files after the store went back.
 	unlistedState = "waybill.unlisted"
 	// jobJump is how many job numbers are left out for the jobs that were lost.
 	jobJump = 1 << 24
@@ -144,7 +144,7 @@ func (s *Store) Restored(ctx context.Context) error {
 	})
 }
 
-// DoubtSources names the sources that keep their files. Only the first call after the store went back counts.
+// DoubtSources names the polled sources. Only the first call after the store went back counts.
 func (s *Store) DoubtSources(ctx context.Context, sources []flow.Address) error {
 	return s.write(ctx, func(b *batch) error {
 		w := b.wentBack()
@@ -170,10 +170,12 @@ func (s *Store) Listed(ctx context.Context, source flow.Address, found time.Time
 	})
 }
 
-// A Kept describes a file that stays at its source, so that only the store's memory keeps it from going twice.
+// A Kept describes a file that is still at its source, so that only the store's memory keeps it from going twice.
 type Kept struct {
 	// Modified is zero if the source does not say.
 	Modified time.Time
+	// UntilStored says that the source removes the file once it has a job.
+	UntilStored bool
 }
 
 // doubtKept returns why a new arrival must be held, or nil.
@@ -183,7 +185,7 @@ func (b *batch) doubtKept(o Origin) *flow.Failure {
 	}
 	names := b.store.Names()
 	for _, gone := range names.GoneSources {
-		if known := b.arrival(arrivalKey{gone, o.Key}); known != nil && !known.Deferred {
+		if known := b.arrival(arrivalKey{gone, o.Key}); known != nil && !known.Deferred && !o.Kept.UntilStored {
 			return names.TakenByAnother(gone, known.Job)
 		}
 	}
@@ -192,7 +194,12 @@ func (b *batch) doubtKept(o Origin) *flow.Failure {
 		return nil
 	}
 	unlisted := b.row(`SELECT value FROM state WHERE connector = $1 AND name = $2`, args{string(o.Source), unlistedState}, new([]byte))
-	if !w.DoubtsFile(w.SourcesDoubted && !unlisted, o.Kept.Modified) {
+	listed := w.SourcesDoubted && !unlisted
+	doubted := w.DoubtsFile(listed, o.Kept.Modified)
+	if o.Kept.UntilStored {
+		doubted = w.DoubtsLeftover(listed, o.Kept.Modified, b.now)
+	}
+	if !doubted {
 		return nil
 	}
 	return w.FileHold()
