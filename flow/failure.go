@@ -49,6 +49,9 @@ type Failure struct {
 	Held bool `json:"held,omitempty" cbor:"6,keyasint,omitempty"`
 	// Wait is set by the rules when a wait for an answer throws.
 	Wait WaitFault `json:"wait,omitempty" cbor:"40,keyasint,omitempty"`
+	// AnswerKey is set by a connector that fails on a message which it knows to be one answer, with that key.
+	// The waits under other keys then go on as if it had not come.
+	AnswerKey string `json:"-" cbor:"41,keyasint,omitempty"`
 	// RetryAfter is the wait that the partner asked for. The rules cap it.
 	RetryAfter time.Duration `json:"-" cbor:"-"`
 

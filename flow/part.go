@@ -4,12 +4,12 @@ import "time"
 
 // Parts lets a processor pass each part of a file only once, such as an interchange among several.
 type Parts interface {
-	// Screen returns what has passed before under each part's key. A new part counts as passed once the
+	// FindRepeats returns what has passed before under each part's key. A new part counts as passed once the
 	// attempt has succeeded. Until then another attempt that asks for its key waits, on any node.
 	//
 	// An attempt may call it again only for pieces of parts that it was given as new, or two could wait for each other.
 	// Traits.Remembers must be no shorter than window. Its error is a Failure.
-	Screen(parts []Part, window time.Duration) ([]EarlierPart, error)
+	FindRepeats(parts []Part, window time.Duration) ([]EarlierPart, error)
 }
 
 // A Part is a piece of a file that must not pass twice.
@@ -18,10 +18,12 @@ type Part struct {
 	SHA256 [32]byte
 }
 
-// An EarlierPart is the one that a part repeats. Without a Job, the part is to pass.
+// An EarlierPart is the one that a part repeats. Without a Job, or with LetThrough, the part is to pass.
 type EarlierPart struct {
 	Job       string
 	SameBytes bool
+	// Canceled says that some of that job was canceled, so this part may be the only copy that could still be delivered.
+	Canceled bool
 	// LetThrough says that the part is not new, and that a person has passed it with `retry --force`.
 	LetThrough bool
 }

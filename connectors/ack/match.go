@@ -30,20 +30,25 @@ func (*matchSettings) Traits() flow.Traits {
 type matcher struct{ *matchSettings }
 
 func (c *matcher) Process(ctx context.Context, m flow.Message, emit flow.Emit) error {
-	answer, err := c.read(ctx, m)
-	if err != nil {
-		return err
-	}
-	return emit(flow.Output{File: flow.File{Name: m.Name, Header: m.Header, Payload: m.Payload}, Answers: []flow.Answer{answer}})
-}
-
-func (c *matcher) read(ctx context.Context, m flow.Message) (flow.Answer, error) {
 	scope := expression.NewScope(ctx, m)
 	defer scope.Close()
 	key, err := c.Key.Of(scope)
 	if err != nil {
-		return flow.Answer{}, err
+		return err
 	}
+	answer, err := c.read(ctx, scope, key)
+	if err == nil {
+		err = emit(flow.Output{File: flow.File{Name: m.Name, Header: m.Header, Payload: m.Payload}, Answers: []flow.Answer{answer}})
+	}
+	if err == nil || ctx.Err() != nil {
+		return err
+	}
+	failure := flow.AsFailure(err)
+	failure.AnswerKey = key
+	return failure
+}
+
+func (c *matcher) read(ctx context.Context, scope *expression.Scope, key string) (flow.Answer, error) {
 	verdict, err := c.verdict(scope)
 	if err != nil {
 		return flow.Answer{}, err

@@ -3,9 +3,11 @@ package batch_test
 import (
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/waybill-flow/waybill/connectors/ack"
 	"github.com/waybill-flow/waybill/connectors/batch"
+	"github.com/waybill-flow/waybill/connectors/split"
 	"github.com/waybill-flow/waybill/flow"
 	"github.com/waybill-flow/waybill/flow/engine"
 	"github.com/waybill-flow/waybill/flow/engine/enginetest"
@@ -53,4 +55,48 @@ func TestALateRefusalReachesTheMembersOfAnInnerBatch(t *testing.T) {
 	outer := s.member(s.Job(job).Steps[0].Batch.Job).Batch.Job
 	s.must(s.Confirm, s.Job(outer).Steps[2].ID)
 	s.wantStatus(record.StatusSucceeded, job)
+}
+
+func TestABatchWithAnOutdatedRowIsRetriedOnlyInOrder(t *testing.T) {
+	for _, ordered := range []string{"false", "true"} {
+		t.Run(ordered, func(t *testing.T) {
+			file := flowFile(`format: lines, count: 1`, "rows: {type: split, format: lines, key: '{{slice .Item 0 1}}', next: gather}")
+			s := start(t, strings.Replace(file, "type: test.send,", "type: test.send, ordered: "+ordered+",", 1))
+			s.Partner("f/out").Fails(flow.Temporary)
+			older := s.member(s.Deliver("f/rows", "monday", "a1")).Batch.Job
+			s.Partner("f/out").OnSend(nil)
+			newer := s.Deliver("f/rows", "tuesday", "a2")
+			s.Advance(time.Hour)
+			if ordered == "true" {
+				s.wantSent("a1\n", "a1\n", "a2\n")
+				return
+			}
+			s.wantSent("a1\n", "a2\n")
+			if failure := s.Job(older).Steps[1].Failure; !failure.Held || !strings.Contains(failure.Cause, newer) {
+				t.Errorf("the older batch has %+v", failure)
+			}
+		})
+	}
+}
+
+func TestACopyThatWaitsForItsBatchHoldsUpNoLaterFile(t *testing.T) {
+	s := start(t, flowFile(`format: lines, count: 2, ordered: true`, "once: {type: dedupe, on_duplicate: discard, next: gather}"))
+	s.Deliver("f/once", "first", "a")
+	second := s.Deliver("f/once", "second", "a")
+	s.wantStatus(record.StatusRetrying, second)
+	s.Deliver("f/once", "third", "b")
+	s.wantSent("a\nb\n")
+	s.wantStatus(record.StatusSucceeded, second)
+}
+
+func TestABatchWithAnOutdatedRowIsNotResent(t *testing.T) {
+	t.Parallel()
+	file := flowFile(`format: lines, count: 1`, "rows: {type: split, format: lines, key: '{{slice .Item 0 1}}', next: gather}",
+		`wait: {type: ack.wait, key: text, within: 1h, on_silence: resend}`, `match: {type: ack.match, for: wait, key: text}`)
+	s := site{enginetest.Start(t, strings.Replace(file, "type: test.send,", "type: test.send, next: wait,", 1), batch.Connector, split.Connector, ack.Wait, ack.Match), t}
+	older := s.member(s.Deliver("f/rows", "monday", "a1")).Batch.Job
+	s.Deliver("f/rows", "tuesday", "a2")
+	s.Advance(90 * time.Minute)
+	s.wantStatus(record.StatusFailed, older)
+	s.wantSent("a1\n", "a2\n", "a2\n")
 }

@@ -1,10 +1,14 @@
 package dedupe_test
 
 import (
+	"context"
 	"testing"
+	"time"
 
 	"github.com/waybill-flow/waybill/flow"
 	"github.com/waybill-flow/waybill/flow/engine"
+	"github.com/waybill-flow/waybill/flow/engine/enginetest"
+	"github.com/waybill-flow/waybill/flow/record"
 )
 
 func TestDiscardKeepsACopyWhoseFirstHasFailed(t *testing.T) {
@@ -17,4 +21,69 @@ func TestDiscardKeepsACopyWhoseFirstHasFailed(t *testing.T) {
 	s.do(s.Cancel, engine.Request{IDs: []string{first.Job}})
 	s.do(s.Retry, engine.Request{IDs: []string{second.ID}})
 	s.wantPassed(s.Job(second.Job).Steps[0])
+}
+
+func TestACopyWaitsForWhatBecomesOfTheFirst(t *testing.T) {
+	for _, keys := range []string{"", "window: 1h", "ordered: true"} {
+		for _, canceled := range []bool{false, true} {
+			t.Run(keys, func(t *testing.T) {
+				s := start(t, "on_duplicate: discard, warn_after: 10m, "+keys)
+				if err := s.Pause(t.Context(), "f/convert", "ann"); err != nil {
+					t.Fatal(err)
+				}
+				first, second, third := s.give("a", "pay"), s.give("b", "pay"), s.give("c", "pay")
+				s.wantPassed(s.give("d", "other"))
+				s.Advance(5 * time.Hour)
+				if step := s.Job(second.Job).Steps[0]; !step.AwaitsFirstCopy() || len(step.Attempts) > 0 {
+					t.Fatalf("the second is %+v", step)
+				}
+				for _, notice := range s.Notices(record.NoticeRaised) {
+					if notice.Connector == "f/once" {
+						t.Errorf("the copies raised %+v", notice)
+					}
+				}
+				if canceled {
+					s.do(s.Cancel, engine.Request{IDs: []string{first.Job}})
+				}
+				if err := s.Resume(t.Context(), "f/convert", "ann"); err != nil {
+					t.Fatal(err)
+				}
+				s.Advance(0)
+				for _, job := range []string{second.Job, third.Job} {
+					if status := s.Job(job).Status; status != record.StatusSucceeded {
+						t.Errorf("a copy is %s", status)
+					}
+				}
+				if sends := s.Partner("f/out").Sends(); len(sends) != 2 {
+					t.Errorf("canceled is %v, and the partner got %v", canceled, sends)
+				}
+			})
+		}
+	}
+}
+
+func TestACopyThatWaitsLetsRunOnceEnd(t *testing.T) {
+	s := start(t, "on_duplicate: discard")
+	if err := s.Pause(t.Context(), "f/convert", "ann"); err != nil {
+		t.Fatal(err)
+	}
+	s.give("a", "pay")
+	s.give("b", "pay")
+	s.Close()
+	s.Open("")
+	if sum, err := s.RunOnce(t.Context()); err != nil || sum.Unfinished != 2 || !sum.OK() {
+		t.Errorf("the summary is %+v, %v", sum, err)
+	}
+}
+
+func TestDiscardKeepsACopyWhoseFirstOnlyMayHaveArrived(t *testing.T) {
+	s := start(t, "on_duplicate: discard")
+	s.bothFail(flow.Denied)
+	s.Partner("f/out").OnSend(func(context.Context, enginetest.Send) error {
+		return flow.Fail(flow.Temporary, "no answer").MayHaveDelivered()
+	})
+	first := s.give("a", "pay")
+	s.Advance(time.Minute)
+	s.do(s.Cancel, engine.Request{IDs: []string{first.Job}})
+	s.wantRepeat(s.give("b", "pay"), first.Job)
 }

@@ -42,7 +42,7 @@ func (u *unwrapping) screenDocuments(interchanges []*interchange) error {
 	if len(parts) == 0 {
 		return nil
 	}
-	earlier, err := u.input.Parts.Screen(parts, u.RepeatWindow)
+	earlier, err := u.input.Parts.FindRepeats(parts, u.RepeatWindow)
 	if err != nil {
 		return err
 	}

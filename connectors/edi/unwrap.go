@@ -143,13 +143,18 @@ func (u *unwrapping) screen() error {
 	if len(parts) == 0 {
 		return nil
 	}
-	earlier, err := u.input.Parts.Screen(parts, u.RepeatWindow)
+	earlier, err := u.input.Parts.FindRepeats(parts, u.RepeatWindow)
 	if err != nil {
 		return err
 	}
 	var mendable []*interchange
 	for n, a := range screened {
 		switch first := earlier[n]; {
+		case first.SameBytes && first.LetThrough:
+		case first.SameBytes && first.Canceled:
+			a.refusal = flow.Fail(flow.Rejected, "%s: it repeats an interchange in job %s, of which a step was canceled", a, first.Job).
+				WithHint("It was neither passed on nor acknowledged. If that job has delivered all that is wanted, cancel this step.").
+				WithCommand("To pass all its documents on", "waybill retry --force "+u.input.Step).ForAPerson()
 		case first.SameBytes:
 			a.repeats = first.Job
 		case first.Job != "":

@@ -10,6 +10,7 @@ import (
 
 	"github.com/waybill-flow/waybill/connectors/edi"
 	"github.com/waybill-flow/waybill/flow"
+	"github.com/waybill-flow/waybill/flow/engine"
 	"github.com/waybill-flow/waybill/flow/record"
 	"github.com/waybill-flow/waybill/flow/store"
 )
@@ -232,4 +233,22 @@ func TestACopyPassesIfTheFirstHasNot(t *testing.T) {
 	r.Advance(flow.Day)
 	r.is(first, "open", record.Succeeded, "repeats job "+second)
 	r.got("f/erp", 2)
+}
+
+func TestARepeatOfACanceledInterchangeIsNotDropped(t *testing.T) {
+	r := start(t, "x12")
+	r.Partner("f/erp").Fails(flow.Denied)
+	first := r.receive(twoOrders)
+	if _, err := r.Cancel(t.Context(), engine.Request{IDs: []string{first}}); err != nil {
+		t.Fatal(err)
+	}
+	r.Partner("f/erp").OnSend(nil)
+	second := r.receive(twoOrders)
+	r.is(second, "open", record.Failed, first)
+	r.got("f/erp", 2)
+	if _, err := r.Retry(t.Context(), engine.Request{IDs: []string{r.Job(second).Steps[0].ID}, Force: true}); err != nil {
+		t.Fatal(err)
+	}
+	r.Advance(0)
+	r.got("f/erp", 4)
 }

@@ -115,7 +115,11 @@ func (l *loader) markAnswerers(wait *connector) {
 	for c := range reach(matchers, l.leadingTo) {
 		if c != wait {
 			wait.Rule.AnsweredBy = append(wait.Rule.AnsweredBy, c.Address)
+			c.Rule.BringsAnswersTo = append(c.Rule.BringsAnswersTo, wait.Address)
 		}
+	}
+	for _, c := range matchers {
+		wait.Rule.MatchedBy = append(wait.Rule.MatchedBy, c.Address)
 	}
 	slices.Sort(wait.Rule.AnsweredBy)
 }

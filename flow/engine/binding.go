@@ -140,6 +140,7 @@ func (b *binding) listen(l flow.Listener) {
 		if !sleep(b.ctx, listenRetry) {
 			return
 		}
+		b.lane.turnedAway()
 	}
 }
 

@@ -73,6 +73,8 @@ func withIDs(declared *config.Node, names rules.Names) *config.Node {
 	node.Answers = names.ID(node.Answers)
 	node.Approach = names.IDs(node.Approach)
 	node.Rule.AnsweredBy = names.IDs(node.Rule.AnsweredBy)
+	node.Rule.MatchedBy = names.IDs(node.Rule.MatchedBy)
+	node.Rule.BringsAnswersTo = names.IDs(node.Rule.BringsAnswersTo)
 	node.Rule.Next = names.IDs(node.Rule.Next)
 	node.Rule.OnError = names.IDs(node.Rule.OnError)
 	node.Rule.WaitsFor = names.IDs(node.Rule.WaitsFor)
@@ -85,7 +87,8 @@ func withIDs(declared *config.Node, names rules.Names) *config.Node {
 // serves says that the binding need not be rebuilt for a node, whose paths are IDs.
 func (b *binding) serves(node *config.Node) bool {
 	paths := func(n *config.Node) []flow.ConnectorID {
-		return slices.Concat(n.Links, n.Approach, n.Rule.AnsweredBy, n.Rule.Next, n.Rule.OnError, n.Rule.WaitsFor, n.Rule.Sources, n.Rule.HoldsUp,
+		return slices.Concat(n.Links, n.Approach, n.Rule.AnsweredBy, n.Rule.MatchedBy, n.Rule.BringsAnswersTo,
+			n.Rule.Next, n.Rule.OnError, n.Rule.WaitsFor, n.Rule.Sources, n.Rule.HoldsUp,
 			[]flow.ConnectorID{n.Rule.Fallback, n.OnJobFailed, n.Answers})
 	}
 	return b != nil && b.Digest == node.Digest && slices.Equal(paths(b.Node), paths(node))

@@ -163,6 +163,6 @@ func (in intake) Forget(ctx context.Context, keys ...string) error {
 func (in intake) Again(d time.Duration) {
 	if in.poll != nil {
 		in.relisting.incomplete.Store(true)
-		in.poll.again(d)
+		in.poll.settles(d)
 	}
 }

@@ -6,12 +6,13 @@ import (
 	"time"
 
 	"github.com/waybill-flow/waybill/flow"
+	"github.com/waybill-flow/waybill/flow/rules"
 	"github.com/waybill-flow/waybill/flow/store"
 )
 
 // The names under which a connector's state holds the engine's own.
 const (
-	statePaused = store.StatePaused
+	statePaused = "waybill.paused"
 	stateOutage = "waybill.outage"
 	statePoll   = "waybill.poll"
 )
@@ -19,9 +20,9 @@ const (
 // A lane runs the steps of one connector. The steps wait in the store: a lane knows only when the
 // first is due. It outlives reloads, and has no binding while its connector is gone.
 type lane struct {
-	engine              *Engine
-	address             flow.ConnectorID
-	claim, watch, probe *task
+	engine                      *Engine
+	address                     flow.ConnectorID
+	claim, watch, probe, listen *task
 	// polling and handlingFailures keep an old binding's work apart from a new one's.
 	polling, handlingFailures sync.Mutex
 	destinations              destinationQueue
@@ -41,11 +42,15 @@ type lane struct {
 	// watched is when the watch task last ran, and slow says that it found an overdue step.
 	watched time.Time
 	slow    bool
+	// listening is for a connector that waits for answers, and lastDown for a source that may bring them.
+	listening rules.Listening
+	lastDown  time.Time
 }
 
 func newLane(e *Engine, address flow.Address) *lane {
 	l := &lane{engine: e, address: address, timing: newTiming(), running: map[string]*attempt{}}
 	l.claim, l.watch, l.probe = e.tasks.task(l.runClaim), e.tasks.task(l.runWatch), e.tasks.task(l.runProbe)
+	l.listen = e.tasks.task(l.runListen)
 	return l
 }
 
@@ -70,7 +75,7 @@ func (l *lane) bind(b *binding) {
 	defer l.mu.Unlock()
 	if l.bound != b {
 		// What the old settings met says nothing of the new.
-		l.bound, l.outage.verdict = b, nil
+		l.bound, l.outage.verdict, l.listening = b, nil, rules.Listening{}
 	}
 }
 
@@ -126,7 +131,7 @@ func (l *lane) terms() store.Terms {
 	now := l.engine.now()
 	t := store.Terms{
 		Rule: &b.Rule, Busy: l.workers > 0, Backlog: l.hasBacklog(now),
-		Ordered: b.Ordered, Quota: b.Quota.Count, QuotaPeriod: b.Quota.Period, ListensUntil: b.listensUntil(now),
+		Ordered: b.Ordered, Quota: b.Quota.Count, QuotaPeriod: b.Quota.Period, Listening: l.listeningAt(now),
 	}
 	if l.active() {
 		t.Free, _ = b.pace.allow(now, l.freeWorkers(), l.workers)
@@ -185,6 +190,9 @@ func (l *lane) hear(news store.QueueNews, now time.Time) {
 		return
 	}
 	l.planWatch(news, now)
+	if news.Overdue {
+		l.listen.at(now)
+	}
 	if l.due.IsZero() || !l.active() {
 		return
 	}

@@ -131,11 +131,15 @@ func (e *Engine) clean(f *flow.Failure) *flow.Failure {
 	if f == nil {
 		return nil
 	}
-	return &flow.Failure{
+	cleaned := &flow.Failure{
 		Class: f.Class, Cause: e.cleanText(f.Cause), Hint: e.cleanText(f.Hint),
 		Next:    flow.Action{Retry: f.Next.Retry, Command: e.cleanText(f.Next.Command), Purpose: e.cleanText(f.Next.Purpose)},
 		Unknown: f.Unknown, Held: f.Held, Wait: f.Wait, Outage: f.Outage, RetryAfter: f.RetryAfter,
 	}
+	if len(f.AnswerKey) <= maxText {
+		cleaned.AnswerKey = f.AnswerKey
+	}
+	return cleaned
 }
 
 // cleanText masks secrets in a text and makes one line of it, so that no name or answer in it can

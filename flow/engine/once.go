@@ -130,7 +130,7 @@ func (e *Engine) drained(ctx context.Context, tallies map[flow.Address]store.Tal
 		case !polled:
 			return false
 		case steps.Unfinished() == 0 || steps.Unfinished() == steps.Queued && e.heldBack(ctx, b.Address) != "" || b.lane.holdReason() != "":
-		case b.onlyWaits(steps):
+		case b.onlyWaits(ctx, steps):
 		case b.Traits.Burst.Count > 0:
 			digests = append(digests, b)
 		default:

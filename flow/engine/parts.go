@@ -6,11 +6,11 @@ import (
 	"github.com/waybill-flow/waybill/flow"
 )
 
-// Screen makes an attempt the flow.Parts of its message.
-func (a *attempt) Screen(parts []flow.Part, window time.Duration) ([]flow.EarlierPart, error) {
+// FindRepeats makes an attempt the flow.Parts of its message.
+func (a *attempt) FindRepeats(parts []flow.Part, window time.Duration) ([]flow.EarlierPart, error) {
 	a.parts = append(a.parts, parts...)
 	for {
-		repeats, busy, err := a.engine.store.ScreenParts(a.ctx, a.Claim, parts, window)
+		repeats, busy, err := a.engine.store.FindRepeatedParts(a.ctx, a.Claim, parts, window)
 		a.Progress() // the attempt that it waits for has an idle_timeout of its own
 		if err != nil || !busy {
 			return repeats, asFailure(err)

@@ -39,6 +39,8 @@ type poller struct {
 	// owed is for a source with a schedule, and request is the ID of an operator's pending request.
 	owed    owedPass
 	request string
+	// unfinished is the pass whose files are settling, or zero.
+	unfinished unfinishedPass
 
 	mu sync.Mutex
 	// asked is when a further pass is wanted, and took how long the last one did.
@@ -46,6 +48,8 @@ type poller struct {
 	took  time.Duration
 	// unsettled is when a file that a recheck has found changed may be whole.
 	unsettled time.Time
+	// settling is when the files that this pass has left may be ready.
+	settling time.Time
 	// done and failed are the outcome of `run --once`.
 	done, failed bool
 }
@@ -62,6 +66,14 @@ func (p *poller) again(after time.Duration) {
 	p.asked, p.done = flow.Earliest(p.asked, when), false
 	p.mu.Unlock()
 	p.task.at(when)
+}
+
+// settles asks for a pass when files that this one leaves may be ready.
+func (p *poller) settles(after time.Duration) {
+	p.mu.Lock()
+	p.settling = p.engine.now().Add(after)
+	p.mu.Unlock()
+	p.again(after)
 }
 
 // hint spends at most half the time on a folder that never rests.
@@ -185,7 +197,7 @@ func (p *poller) poll(ctx context.Context) error {
 
 	switch {
 	case err == nil:
-		err = p.listed(ctx)
+		err = errors.Join(p.listed(ctx), p.heard(ctx, began))
 	case p.ctx.Err() != nil:
 		return nil
 	case p.unavailable:

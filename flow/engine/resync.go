@@ -91,6 +91,9 @@ func (e *Engine) loadPauses(ctx context.Context) error {
 	}
 	for _, l := range e.allLanes() {
 		l.mu.Lock()
+		if l.paused {
+			l.lastDown = e.now()
+		}
 		l.paused = paused[l.address] != nil
 		l.mu.Unlock()
 	}

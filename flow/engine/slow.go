@@ -46,6 +46,9 @@ func (l *lane) lateSteps(ctx context.Context, b *binding, now time.Time) (late [
 		if err != nil {
 			return nil, next, err
 		}
+		if step.AwaitsFirstCopy() { // that one has a warning of its own
+			continue
+		}
 		if due := step.Cycle.Started.Add(warnAfter); due.After(now) {
 			next = flow.Earliest(next, due)
 		} else {

@@ -93,31 +93,28 @@ func (a *attempt) findWait(key string) (store.FoundWait, error) {
 	return wait, nil
 }
 
-// listensUntil returns the time before which none of the binding's waits ends in silence, or zero. Answers
-// that came while Waybill was stopped must be read first.
-func (b *binding) listensUntil(now time.Time) time.Time {
-	switch {
-	case !b.Rule.Waits() || now.Before(b.made):
-		return time.Time{}
-	case !b.engine.once:
-		return b.made.Add(b.Rule.Listening())
-	case b.engine.answersRead.Load():
-		return time.Time{}
-	}
-	return now.Add(time.Hour) // endListening comes sooner
-}
-
 // endListening lets the waits that are due end in silence, once RunOnce has worked all that the sources held.
 func (e *Engine) endListening() {
 	e.answersRead.Store(true)
 	for _, b := range e.bindings() {
 		if b.Rule.Waits() {
-			b.lane.wake()
+			b.lane.listen.soon()
 		}
 	}
 }
 
-// onlyWaits says that RunOnce has nothing to do for the steps of a Waiter. It retries none while it listens.
-func (b *binding) onlyWaits(steps record.Counts) bool {
-	return b.Rule.Waits() && steps.Queued+steps.Sending == 0 && (steps.Retrying == 0 || !b.engine.answersRead.Load())
+// onlyWaits says that RunOnce has nothing to do for a connector's steps, which wait for answers or for their first copies.
+func (b *binding) onlyWaits(ctx context.Context, steps record.Counts) bool {
+	switch {
+	case steps.Queued+steps.Sending > 0:
+		return false
+	case !b.Rule.Remembers:
+		return b.Rule.Waits() && steps.Retrying == 0
+	}
+	for step, err := range b.engine.store.Steps(ctx, store.Filter{ConnectorID: b.Address, States: unfinished}) {
+		if err != nil || !step.AwaitsFirstCopy() {
+			return false
+		}
+	}
+	return true
 }

@@ -9,6 +9,6 @@ import (
 // newParts takes every part for a new one.
 type newParts struct{}
 
-func (newParts) Screen(parts []flow.Part, _ time.Duration) ([]flow.EarlierPart, error) {
+func (newParts) FindRepeats(parts []flow.Part, _ time.Duration) ([]flow.EarlierPart, error) {
 	return make([]flow.EarlierPart, len(parts)), nil
 }

@@ -116,6 +116,11 @@ type Step struct {
 // Address returns the step's connector.
 func (s *Step) Address() flow.Address { return flow.At(s.Flow, s.Connector) }
 
+// AwaitsFirstCopy says that the step has not failed, but waits to see whether the job that it repeats is delivered.
+func (s *Step) AwaitsFirstCopy() bool {
+	return s.State == Retrying && s.Failure == nil && s.Repeats != ""
+}
+
 // Throw describes the step's failure.
 func (s *Step) Throw() flow.Throw {
 	f := s.Failure
@@ -166,8 +171,8 @@ type Cycle struct {
 	LetThrough bool `cbor:"60,keyasint,omitempty"`
 	// YieldedTo is a later job that has passed under the same unique key, because this step had not delivered.
 	YieldedTo string `cbor:"61,keyasint,omitempty"`
-	// YieldedInPart says that the step is of a batch, and that job has a newer version of a member.
-	YieldedInPart bool `cbor:"69,keyasint,omitempty"`
+	// NewerItemIn is set on a step of a batch: it is a job with a newer version of one of the members.
+	NewerItemIn string `cbor:"70,keyasint,omitempty"`
 	// Unknown says that some attempt may have delivered. It outlives the cycle.
 	Unknown bool `cbor:"10,keyasint,omitempty"`
 	// Doubted says that the step was held because the store went back. If it turns out to have been done,

@@ -17,8 +17,6 @@ type Wait struct {
 	Resender string `json:"-" cbor:"4,keyasint,omitempty"`
 	// HasThrown says that the step has failed in some cycle.
 	HasThrown bool `json:"-" cbor:"5,keyasint,omitempty"`
-	// Overdue is when its time was up, while it lets the answers that had come by then be read.
-	Overdue time.Time `json:"-" cbor:"6,keyasint,omitzero"`
 }
 
 // A WaitKey is one of the flow.WaitKeys of a step, with the verdict that stands for it, or "".

@@ -28,7 +28,7 @@ func NoWaitFor(key string, at flow.Address) *flow.Failure {
 // Answers come in any order, so a refusal wins over an acceptance that came before it and over one that comes after.
 func (m Machine) Answer(s *record.Step, a record.LinkedAnswer, evidence []byte) Changes {
 	a.At = m.Now
-	a.Answer = counted(s.Wait, a.Answer)
+	a.Answer = refuseIfIncomplete(s.Wait, a.Answer)
 	repeat := slices.ContainsFunc(s.Wait.Answers, func(earlier record.LinkedAnswer) bool {
 		return earlier.Answer == a.Answer && bytes.Equal(earlier.SHA256, a.SHA256)
 	})
@@ -40,7 +40,7 @@ func (m Machine) Answer(s *record.Step, a record.LinkedAnswer, evidence []byte) 
 		event.Detail = "repeated: " + event.Detail
 	}
 	m.log(s, event)
-	link(s.Wait, a)
+	keepAnswer(s.Wait, a)
 
 	switch {
 	case a.Verdict == flow.AnswerRefuses && isNewRefusal(s, a, repeat):
@@ -54,14 +54,14 @@ func (m Machine) Answer(s *record.Step, a record.LinkedAnswer, evidence []byte) 
 // AnswerContradicts is Contradiction for an answer to a wait. It gives the report for the global sink, if one is due.
 func (m Machine) AnswerContradicts(s *record.Step, a flow.Answer) (report record.Notice, due bool) {
 	f := Contradiction(s, nil)
-	if f == nil || !m.Alerts || counted(s.Wait, a).Verdict != flow.AnswerAccepts || stillRefused(s) {
+	if f == nil || !m.Alerts || refuseIfIncomplete(s.Wait, a).Verdict != flow.AnswerAccepts || stillRefused(s) {
 		return report, false
 	}
 	return record.Notice{Type: record.NoticeReported, Connector: s.ConnectorID, Kind: record.ReportLateAck, Name: s.Name, Failure: *f}, true
 }
 
-// counted makes a refusal of an answer that accepts fewer documents than were sent under its key, or others.
-func counted(w *record.Wait, a flow.Answer) flow.Answer {
+// refuseIfIncomplete makes a refusal of an answer that accepts fewer documents than were sent under its key, or others.
+func refuseIfIncomplete(w *record.Wait, a flow.Answer) flow.Answer {
 	if a.Verdict != flow.AnswerAccepts {
 		return a
 	}
@@ -81,7 +81,7 @@ func counted(w *record.Wait, a flow.Answer) flow.Answer {
 	return a
 }
 
-func link(w *record.Wait, a record.LinkedAnswer) {
+func keepAnswer(w *record.Wait, a record.LinkedAnswer) {
 	if len(w.Answers) == keptAnswers {
 		w.Answers = slices.Delete(w.Answers, 0, 1)
 	}

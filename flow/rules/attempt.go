@@ -46,6 +46,8 @@ func (m Machine) Start(s *record.Step, attemptID string) Changes {
 		return Changes{}
 	case m.late(s):
 		return m.Expire(s)
+	case s.AwaitsFirstCopy():
+		c.Started = m.Now // warn_after does not count that wait
 	case s.State == record.AwaitingAck:
 		*c = record.Cycle{Started: c.Started, Forced: c.Forced, Resends: c.Resends + 1, Unknown: true, IgnoredAck: c.IgnoredAck}
 		waited := flow.FormatDuration(m.Resend.Interval)

@@ -15,6 +15,9 @@ func (c Changes) HandsOn() bool {
 // succeeded after all goes no further.
 func (m Machine) Inherit(next, from *record.Step) (changes Changes, ended bool) {
 	next.Cycle.Forced = from.Cycle.Forced && !KindOf(next.Via).FollowsThrow
+	if KindOf(next.Via).TakesOver && m.maySendBatch(next) {
+		next.Cycle.NewerItemIn = from.Cycle.NewerItemIn
+	}
 	if !from.Outdated || KindOf(next.Via).Detour || m.followsUp(next) {
 		return Changes{}, false
 	}

@@ -61,7 +61,10 @@ func (m Machine) canSend(s *record.Step, o Order) error {
 	case KindOf(s.Via).Malformed:
 		return errors.New("the item was refused as its file was split; remove the cause and send it in again, or cancel this step")
 	case s.Cycle.YieldedTo != "" && !o.insists():
-		return yielded(s)
+		return fmt.Errorf("the file has come again since, and job %s has taken its place; to send this copy too, give the step's own ID and --force",
+			s.Cycle.YieldedTo)
+	case s.Cycle.NewerItemIn != "" && !m.Waits() && !o.insists():
+		return fmt.Errorf("%s; to send the batch as it is, old version included, give the step's own ID and --force", newerItem(s))
 	case m.late(s) && !o.Force:
 		return fmt.Errorf("its deadline passed at %s; add --force to send it late", m.Deadline.For(s.Received).Format(time.RFC3339))
 	}

@@ -164,7 +164,7 @@ func (m Machine) awaitFinalTry(s *record.Step, v *Verdict) Need {
 // Hasten calls a step that waits out an outage forward for an extra try, which costs no attempt and
 // moves no timetable.
 func (m Machine) Hasten(s *record.Step) Changes {
-	if s.State == record.Retrying && s.Failure.Outage != flow.NoOutage {
+	if s.State == record.Retrying && s.Failure != nil && s.Failure.Outage != flow.NoOutage {
 		m.callForward(s)
 	}
 	return Changes{}
@@ -173,7 +173,7 @@ func (m Machine) Hasten(s *record.Step) Changes {
 // HastenAfter is Hasten at the end of an outage. It also takes a step whose transfer broke off as the
 // partner went down.
 func (m Machine) HastenAfter(s *record.Step, downSince time.Time) Changes {
-	if n := len(s.Attempts); s.State == record.Retrying && s.Failure.Class == flow.Temporary && n > 0 {
+	if n := len(s.Attempts); s.State == record.Retrying && s.Failure != nil && s.Failure.Class == flow.Temporary && n > 0 {
 		if ended := s.Attempts[n-1].Ended; ended.Sub(downSince).Abs() <= outageOnset {
 			m.callForward(s)
 		}

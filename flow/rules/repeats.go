@@ -1,67 +1,74 @@
 package rules
 
 import (
-	"fmt"
+	"slices"
 	"time"
 
 	"github.com/waybill-flow/waybill/flow"
 	"github.com/waybill-flow/waybill/flow/record"
 )
 
-// A Fate is what became of a message that has passed under a unique key.
-type Fate int
+// A CopyState is what has become of a message that has passed under a unique key.
+type CopyState int
 
-// The fates.
+// The states of a copy.
 const (
-	FateStands  Fate = iota // it is delivered, or may be, or is on its way
-	FateStalled             // it has failed before any delivery, and a retry may mend that
-	FateVoid                // it was canceled, superseded or rejected before any delivery
-	FateUnknown             // not all of its steps could be read
+	CopyDelivered   CopyState = iota // a delivery was seen
+	CopyOnItsWay                     // it may yet be delivered, or not
+	CopyFailed                       // it has failed before any delivery, and a retry may mend that
+	CopyUndelivered                  // it was canceled, superseded or rejected before any delivery
+	CopyInDoubt                      // it may have been delivered, or not all of its steps could be read
 )
 
-// A Trace works out a Fate from the steps that follow from a message, red paths aside. The zero value is ready for use.
+// A Trace works out a CopyState from the steps that follow from a message, red paths aside. The zero value is ready for use.
 type Trace struct {
 	// Incomplete says that some of the steps are left out.
-	Incomplete             bool
-	stands, stalled, ended bool
+	Incomplete                                           bool
+	delivered, onItsWay, inDoubt, failed, batched, ended bool
 }
 
 // Add takes in a step of a connector with that rule, and says whether it has ended without a delivery.
-// followed says that all that it has led to are steps, and that there is one.
-func (t *Trace) Add(r *Rule, s *record.Step, followed bool) (ended bool) {
+// followed says that it has led to a step, and releasing that some of its outputs have yet to become steps.
+func (t *Trace) Add(r *Rule, s *record.Step, followed, releasing bool) (ended bool) {
 	switch {
 	case s.State == record.Batched && s.InClosedBatch():
-		t.stalled = true // unless the steps of its batch show more
-	case s.State.Unfinished() || MayHaveArrived(s):
-		t.stands = true
+		t.batched = true // the steps of its batch show more
+	case s.State.Unfinished() || releasing:
+		t.onItsWay = true
 	case s.State == record.Succeeded:
 		// A processor that leads nowhere may be what delivers.
 		passedOn := r.Mails || r.Processes && followed
-		t.stands = t.stands || !passedOn
+		t.delivered = t.delivered || !passedOn
+	case MayHaveArrived(s):
+		t.inDoubt = true
 	case s.State == record.Failed && (s.Failure.Class != flow.Rejected || s.Failure.Held):
-		t.stalled = true
+		t.failed = true
 	default:
 		t.ended, ended = true, true
 	}
 	return ended
 }
 
-// Decided says that no further step can change the fate.
-func (t *Trace) Decided() bool { return t.stands }
+// Decided says that no further step can change the state.
+func (t *Trace) Decided() bool { return t.delivered }
 
-// Fate returns what the steps so far show.
-func (t *Trace) Fate() Fate {
+// State returns what the steps so far show.
+func (t *Trace) State() CopyState {
 	switch {
-	case t.stands:
-		return FateStands
-	case t.stalled:
-		return FateStalled
+	case t.delivered:
+		return CopyDelivered
+	case t.onItsWay:
+		return CopyOnItsWay
+	case t.inDoubt:
+		return CopyInDoubt
+	case t.failed || t.batched:
+		return CopyFailed
 	case t.Incomplete:
-		return FateUnknown
+		return CopyInDoubt
 	case t.ended:
-		return FateVoid
+		return CopyUndelivered
 	}
-	return FateStands
+	return CopyDelivered // to people, by mail
 }
 
 // An EarlierCopy is a message that has passed under the key of a new one, within the window.
@@ -69,39 +76,51 @@ type EarlierCopy struct {
 	Job       string
 	Passed    time.Time
 	SameBytes bool
-	Fate      Fate
+	State     CopyState
 }
 
-// Screen decides on a message whose attempt has had the result r, and which may pass only once for its key.
-// earlier is oldest first. It returns the result to end the attempt with.
-func (m Machine) Screen(s *record.Step, u flow.Unique, earlier []EarlierCopy, r Result) (_ Result, passes bool) {
-	var first, equal *EarlierCopy
-	for i := range earlier {
-		c := &earlier[i]
-		if first == nil && c.Fate != FateVoid {
-			first = c
+// A CopyVerdict says what becomes of a message that may pass only once for its key.
+type CopyVerdict int
+
+// The verdicts.
+const (
+	CopyPasses CopyVerdict = iota
+	CopyStops              // it is dropped, or throws
+	CopyWaits              // for the job in Step.Repeats; the caller must apply AwaitFirstCopy
+)
+
+// JudgeCopy decides on a message whose attempt has had the result r. earlier is oldest first. It returns the
+// result to end the attempt with.
+func (m Machine) JudgeCopy(s *record.Step, u flow.Unique, earlier []EarlierCopy, r Result) (Result, CopyVerdict) {
+	find := func(wanted func(EarlierCopy) bool) *EarlierCopy {
+		if i := slices.IndexFunc(earlier, wanted); i >= 0 {
+			return &earlier[i]
 		}
-		if equal == nil && c.Fate == FateStands && c.SameBytes {
-			equal = c
-		}
+		return nil
 	}
-	s.Repeats = ""
+	first := find(func(c EarlierCopy) bool { return c.State != CopyUndelivered })
+	delivered := find(func(c EarlierCopy) bool { return c.SameBytes && c.State == CopyDelivered })
+	onItsWay := find(func(c EarlierCopy) bool { return c.SameBytes && c.State == CopyOnItsWay })
+	s.Repeats, s.Receipt = "", nil
 	switch {
 	case first == nil:
-		return r, true
+		return r, CopyPasses
 	case s.Cycle.LetThrough:
 		s.Repeats, r.Receipt.Summary = first.Job, "let through by hand, although it repeats job "+first.Job
-		return r, true
-	case u.DropEqual && equal != nil:
-		s.Repeats, r.Receipt.Summary = equal.Job, "discarded: it has the same bytes as job "+equal.Job
-		return r, false
+		return r, CopyPasses
+	case u.DropEqual && delivered != nil:
+		s.Repeats, r.Receipt.Summary = delivered.Job, "discarded: it has the same bytes as job "+delivered.Job
+		return r, CopyStops
+	case u.DropEqual && onItsWay != nil:
+		s.Repeats = onItsWay.Job
+		return r, CopyWaits
 	}
 	bytes := "other bytes"
 	if first.SameBytes {
 		bytes = "the same bytes"
 	}
 	hint := "It was not passed on. If it came twice by mistake, cancel it."
-	if first.Fate == FateStalled {
+	if first.State == CopyFailed {
 		hint = "It was not passed on, and the first has failed. Retry the first and cancel this one, or cancel the first and retry this one."
 	}
 	s.Repeats = first.Job
@@ -109,31 +128,43 @@ func (m Machine) Screen(s *record.Step, u flow.Unique, earlier []EarlierCopy, r 
 		first.Job, first.Passed.Format(time.RFC3339), u.Key, bytes).
 		WithHint("%s", hint).
 		WithCommand("To let it through", "waybill retry --force "+s.ID).ForAPerson()
-	return r, false
+	return r, CopyStops
+}
+
+// longestCopyWait is how often a copy that waits is judged again, even if nothing has woken it.
+const longestCopyWait = time.Hour
+
+// AwaitFirstCopy ends the attempt of a copy with the verdict CopyWaits, at no cost to its retry rule.
+// watched says that WakeCopy will follow when a step of the first copy ends.
+func (m Machine) AwaitFirstCopy(s *record.Step, watched bool) Changes {
+	s.Running = nil
+	if s.Cycle.Ending != "" {
+		return m.end(s, s.Cycle.Ending)
+	}
+	s.Receipt = &flow.Receipt{Summary: "waits to see whether job " + s.Repeats + ", which has the same bytes, is delivered"}
+	if len(s.Events) == 0 || s.Events[len(s.Events)-1].Detail != s.Receipt.Summary {
+		m.log(s, record.Event{Type: record.EventDelaying, Detail: s.Receipt.Summary})
+	}
+	wait := longestCopyWait
+	if !watched {
+		wait = min(max(m.Now.Sub(s.Received)/4, time.Second), wait)
+	}
+	s.State, s.Due, s.Failure = record.Retrying, m.Now.Add(wait), nil
+	return Changes{}
+}
+
+// WakeCopy has a copy that waits judged again, and says whether it was waiting.
+func (m Machine) WakeCopy(s *record.Step) (woken bool) {
+	if !s.AwaitsFirstCopy() {
+		return false
+	}
+	s.State, s.Due, s.Cycle.Started = record.Queued, m.Now, m.Now
+	return true
 }
 
 // Yield marks a step that has ended without a delivery, now that another copy has passed in place of its
 // message. Otherwise a retry of it would make the second delivery that the key is there to prevent.
 func (m Machine) Yield(s *record.Step, job string) { s.Cycle.YieldedTo = job }
 
-// YieldInPart marks a step of a batch, now that job has a newer version of one of its members. A retry sends
-// the same bytes, and would put the old version over the new. It says whether the step has changed.
-func (m Machine) YieldInPart(s *record.Step, job string) (changed bool) {
-	if s.State == record.Succeeded || s.AfterDelivery || s.Error != nil || s.Cycle.YieldedTo != "" {
-		return false
-	}
-	s.Cycle.YieldedTo, s.Cycle.YieldedInPart = job, true
-	return true
-}
-
 // insists says that an order is a person's word on this very step.
 func (o Order) insists() bool { return o.Force && o.Selected == ByStep }
-
-func yielded(s *record.Step) error {
-	if s.Cycle.YieldedInPart {
-		return fmt.Errorf("job %s has a newer version of an item in this batch; to send the batch as it is, old version included, give the step's own ID and --force",
-			s.Cycle.YieldedTo)
-	}
-	return fmt.Errorf("the file has come again since, and job %s has taken its place; to send this copy too, give the step's own ID and --force",
-		s.Cycle.YieldedTo)
-}

@@ -20,9 +20,12 @@ type Rule struct {
 	Repeat                     flow.Repeat
 	// Wait is zero unless the connector is a flow.Waiter.
 	Wait flow.WaitRule
-	// AnsweredBy are the connectors through which a wait's answers come. Matches says that this one applies answers.
-	AnsweredBy []flow.Address
-	Matches    bool
+	// AnsweredBy are the connectors through which a wait's answers come, and MatchedBy those of them that apply them.
+	AnsweredBy, MatchedBy []flow.Address
+	// BringsAnswersTo is the reverse of AnsweredBy.
+	BringsAnswersTo []flow.Address
+	// Matches says that this one applies answers, and Remembers that it knows a message or part that has passed before.
+	Matches, Remembers bool
 	// Delivers says that the connector is a target, and PassesAnswer is as in flow.Traits.
 	Delivers, PassesAnswer bool
 	// Processes says that the connector is a processor that makes outputs, which a wait does not.

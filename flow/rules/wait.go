@@ -16,17 +16,12 @@ import (
 const (
 	maxWaitKeys      = 1000
 	maxWaitKeyLength = 1024
-	// longestListening is how long the sources get, after a start, to bring the answers that came meanwhile.
-	longestListening = 2 * time.Minute
 )
 
 const hintUnanswered = "Ask the partner what became of it. A late answer still counts."
 
 // Waits says that the connector is a flow.Waiter.
 func (r *Rule) Waits() bool { return r.Wait.Within > 0 }
-
-// Listening returns how long after a start no wait ends in silence, since its answer may lie unread.
-func (r *Rule) Listening() time.Duration { return min(r.Wait.Within, longestListening) }
 
 // StatesThatCanBeLate are those in which a step trips warn_after. A wait has a time of its own.
 func (r *Rule) StatesThatCanBeLate() []record.StepState {
@@ -72,7 +67,6 @@ func (m Machine) beginWait(s *record.Step, keys flow.WaitKeys) Changes {
 		s.Wait = new(record.Wait)
 	}
 	s.Wait.HasThrown = s.Wait.HasThrown || s.Failure != nil && s.Failure.Held
-	s.Wait.Overdue = time.Time{}
 	accepted := map[string]bool{}
 	for _, earlier := range s.Wait.Keys {
 		accepted[earlier.Key] = earlier.Verdict == flow.AnswerAccepts
@@ -117,25 +111,6 @@ func openKeys(w *record.Wait) string {
 	return fmt.Sprintf("%q and %s", open[0], flow.Plural(len(open)-1, "more key"))
 }
 
-// ActsOnSilence says that a silence has effects which a late answer could not undo.
-func (r *Rule) ActsOnSilence() bool {
-	return r.Wait.OnSilence == flow.SilenceResends || r.Wait.OnSilence == flow.SilenceSucceeds
-}
-
-// AwaitReading puts off a wait that has fallen due if an answer that came in time is yet to be read, and says so.
-// Later answers do not count, so a steady stream of them cannot keep it waiting.
-func (m Machine) AwaitReading(s *record.Step, unreadSince time.Time) (putOff bool) {
-	overdue := s.Wait.Overdue
-	if overdue.IsZero() {
-		overdue = m.Now
-	}
-	if unreadSince.IsZero() || unreadSince.After(overdue) {
-		return false
-	}
-	s.Wait.Overdue, s.Due = overdue, m.Now.Add(m.Listening())
-	return true
-}
-
 // followsUp says that a step is yet to learn or to tell what became of a delivered file. A newer version
 // does not take its place, since the partner has the older one all the same.
 func (m Machine) followsUp(s *record.Step) bool {
@@ -151,7 +126,6 @@ func (m Machine) Silence(s, sender *record.Step) (_ Changes, resend bool) {
 	}
 	within := flow.FormatDuration(m.Wait.Within)
 	m.log(s, record.Event{Type: record.EventAckTimeout, Detail: "no answer within " + within})
-	s.Wait.Overdue = time.Time{}
 	// Silence lifts no refusal, and says nothing of one that came while the step did not wait.
 	if m.Wait.OnSilence == flow.SilenceSucceeds && !s.Wait.HasThrown {
 		keepReceipt(s, flow.Receipt{Summary: "no refusal came within " + within})
@@ -159,6 +133,11 @@ func (m Machine) Silence(s, sender *record.Step) (_ Changes, resend bool) {
 	}
 	if !m.resendsNow(s, sender) {
 		return m.throw(s, m.unanswered(s.Wait)), false
+	}
+	if s.Cycle.NewerItemIn != "" {
+		f := m.unanswered(s.Wait)
+		f.Cause += ", and it was not sent again because " + newerItem(s)
+		return m.throw(s, f), false
 	}
 	s.Wait.Resends++
 	s.Wait.Resender = sender.ID

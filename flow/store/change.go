@@ -152,7 +152,7 @@ type Ending struct {
 	Answers *Answers
 	// Member is set for a step that has been admitted to a batch.
 	Member *flow.Member
-	// Parts are those that the attempt has had screened, and Refs further IDs by which its step is found.
+	// Parts are those that the attempt has reserved, and Refs further IDs by which its step is found.
 	Parts []flow.Part
 	Refs  []string
 
@@ -186,7 +186,8 @@ func (b *batch) finish(e Ending) {
 		return
 	}
 	if held && e.uniqueKey().key != "" {
-		e = b.screen(step, e)
+		e = b.checkUnique(step, e)
+		held = step.Running != nil // a copy that is to wait has ended its attempt
 	}
 	if held {
 		e.Result = b.settleWaits(step, e)

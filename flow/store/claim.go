@@ -53,7 +53,10 @@ func (b *batch) afterLeaving(s *stepRow, state record.StepState) {
 		q.Ended, q.refill = true, true
 		b.wakeOrdered(q)
 	}
-	if s.State == record.Batched { // order starts afresh at a batch
+	if !s.State.Unfinished() {
+		b.wakeCopies(s)
+	}
+	if s.State == record.Batched || s.AwaitsFirstCopy() { // neither holds up an ordered connector
 		q.Ended = true
 		b.wakeOrdered(q)
 	}
@@ -123,8 +126,8 @@ func (b *batch) claim(connector flow.Address, q *connectorQueue) {
 		b.claimHead(connector, q)
 		return
 	}
-	if q.ListensUntil.After(b.now) {
-		b.claimNewWaits(connector, q)
+	if q.Rule.Waits() {
+		b.claimWaits(connector, q)
 		return
 	}
 	limit := q.Free
@@ -160,11 +163,11 @@ func (b *batch) start(q *connectorQueue, s *stepRow) bool {
 	if !s.State.Waiting() {
 		return true
 	}
-	if s.State == record.AwaitingAck && s.Wait != nil && q.Rule.Waits() {
-		b.endSilence(s)
+	if b.holdSecondVersion(s) {
 		return true
 	}
-	if b.holdSecondVersion(s) {
+	if changes, held := b.machine(s).HoldStaleBatch(&s.Step, q.Ordered); held {
+		b.follow(s, changes)
 		return true
 	}
 	need := b.standIn(q, s)

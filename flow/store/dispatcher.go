@@ -34,8 +34,8 @@ type Terms struct {
 	QuotaPeriod time.Duration
 	// Verdict is set while the connector is down.
 	Verdict *rules.Verdict
-	// ListensUntil is the time before which no wait at the connector ends in silence.
-	ListensUntil time.Time
+	// Listening says which of the waits that are overdue may end.
+	Listening rules.Listening
 }
 
 // A Claim is a step whose attempt has been stored as running.
@@ -89,6 +89,8 @@ type QueueNews struct {
 	Complete bool
 	// Held says that due steps wait for a running attempt to end.
 	Held bool
+	// Overdue says that the time of some waits is up, and that Terms.Listening does not let them end.
+	Overdue bool
 	// Oldest is the earliest arrival among the unfinished steps that changed, or zero.
 	Oldest time.Time
 	// Canceled lists steps whose running attempts must be stopped.

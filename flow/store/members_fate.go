@@ -53,7 +53,7 @@ func (b *batch) outdateBatch(member *stepRow, job string) {
 		return
 	}
 	for _, s := range b.stepsOfBatch(member) {
-		if b.machine(s).YieldInPart(&s.Step, job) {
+		if b.machine(s).NoteNewerItem(&s.Step, job) {
 			b.saveStep(s)
 			b.outdateBatch(s, job)
 		}

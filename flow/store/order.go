@@ -17,13 +17,16 @@ import (
 // unfinishedItems is the condition of the index steps_order.
 const unfinishedItems = `lineage IS NOT NULL AND state IN ('queued', 'sending', 'retrying', 'awaiting_ack')`
 
+// keepsItsPlace is false for a step that awaits its first copy, which may in turn be waiting for later files.
+const keepsItsPlace = `(state || '' <> 'retrying' OR class IS NOT NULL)`
+
 // firstSteps selects a connector's first step in each unfinished state, and its first unfinished item.
 var firstSteps = func() string {
 	var firsts []string
 	for _, state := range []record.StepState{record.Queued, record.Sending, record.Retrying, record.AwaitingAck} {
-		firsts = append(firsts, fmt.Sprintf(`(SELECT min(id) FROM steps WHERE connector = $1 AND state = '%s' AND state <> 'succeeded')`, state))
+		firsts = append(firsts, fmt.Sprintf(`(SELECT min(id) FROM steps WHERE connector = $1 AND state = '%s' AND state <> 'succeeded' AND %s)`, state, keepsItsPlace))
 	}
-	firsts = append(firsts, `(SELECT id FROM steps WHERE connector = $1 AND `+unfinishedItems+` ORDER BY lineage, id LIMIT 1)`)
+	firsts = append(firsts, `(SELECT id FROM steps WHERE connector = $1 AND `+unfinishedItems+` AND `+keepsItsPlace+` ORDER BY lineage, id LIMIT 1)`)
 	return `WHERE id IN (` + strings.Join(firsts, ", ") + `)`
 }()
 
@@ -36,6 +39,9 @@ func compareArrival(a, b *stepRow) int {
 // claimHead starts only the first unfinished step, and only when nothing that arrived before it is on its way.
 func (b *batch) claimHead(connector flow.Address, q *connectorQueue) {
 	q.Due = time.Time{}
+	if q.Rule.Remembers {
+		q.Due = b.wakeDueCopies(connector)
+	}
 	firsts := b.findSteps(firstSteps, string(connector))
 	if slices.ContainsFunc(firsts, func(s *stepRow) bool { return s.State == record.Sending }) {
 		q.Held = true
@@ -53,7 +59,7 @@ func (b *batch) claimHead(connector flow.Address, q *connectorQueue) {
 	if head.State == record.Queued || !head.Due.After(b.now) {
 		q.Held = !b.start(q, head) || head.State == record.Sending
 	}
-	q.Due = head.Due
+	q.Due = flow.Earliest(q.Due, head.Due)
 	if !head.State.Waiting() {
 		q.Due = b.now
 	}

@@ -12,9 +12,9 @@ import (
 // The key of a part (flow.Parts) is a unique key whose pass is stored twice: as reserved for the attempt that
 // asks, and for good when that succeeds. A reservation means nothing once its attempt has ended.
 
-// ScreenParts is flow.Parts.Screen for a running attempt. It reserves nothing, and says busy, if another
+// FindRepeatedParts is flow.Parts.FindRepeats for a running attempt. It reserves nothing, and says busy, if another
 // running attempt has one of the keys.
-func (s *Store) ScreenParts(ctx context.Context, c *Claim, parts []flow.Part, window time.Duration) (repeats []flow.EarlierPart, busy bool, err error) {
+func (s *Store) FindRepeatedParts(ctx context.Context, c *Claim, parts []flow.Part, window time.Duration) (repeats []flow.EarlierPart, busy bool, err error) {
 	err = s.whileHeld(ctx, c, func(b *batch, step *stepRow) {
 		b.loadParts(c.Connector, parts)
 		busy = slices.ContainsFunc(parts, func(part flow.Part) bool { return b.reservedByAnother(c, part.Key) })
@@ -23,7 +23,7 @@ func (s *Store) ScreenParts(ctx context.Context, c *Claim, parts []flow.Part, wi
 		}
 		repeats = make([]flow.EarlierPart, len(parts))
 		for i, part := range parts {
-			repeats[i] = b.screenPart(c, step, part, window)
+			repeats[i] = b.reservePart(c, step, part, window)
 		}
 		b.saveStep(step)
 	})
@@ -54,15 +54,16 @@ func (b *batch) reservedByAnother(c *Claim, key string) bool {
 	})
 }
 
-func (b *batch) screenPart(c *Claim, s *stepRow, part flow.Part, window time.Duration) flow.EarlierPart {
+func (b *batch) reservePart(c *Claim, s *stepRow, part flow.Part, window time.Duration) flow.EarlierPart {
 	passes := slices.DeleteFunc(b.passesOf(c.Connector, part.Key), func(p pass) bool {
 		return b.now.Sub(p.At) >= window || p.ReservedBy != "" && p.ReservedBy != c.Attempt
 	})
 	earlier := make([]flow.EarlierPart, len(passes))
 	for i, p := range passes {
 		earlier[i] = flow.EarlierPart{Job: JobOf(p.Step), SameBytes: p.SHA256 == part.SHA256}
+		earlier[i].Canceled = earlier[i].SameBytes && p.ReservedBy == "" && b.hasCanceledMessage(p.Step)
 	}
-	repeated := rules.ScreenPart(&s.Step, earlier)
+	repeated := rules.RepeatedPart(&s.Step, earlier)
 	if repeated.Job == "" {
 		repeated.LetThrough = len(earlier) > 0
 		passes = append(passes, pass{Step: s.ID, At: b.now, SHA256: part.SHA256, ReservedBy: c.Attempt})
@@ -81,7 +82,7 @@ func (b *batch) passParts(c *Claim, parts []flow.Part) {
 			continue
 		}
 		for i := range known.Passes {
-			known.Passes[i].ReservedBy = "" // screenPart has left no other attempt's
+			known.Passes[i].ReservedBy = "" // reservePart has left no other attempt's
 		}
 		rows = append(rows, known)
 	}
@@ -89,4 +90,15 @@ func (b *batch) passParts(c *Claim, parts []flow.Part) {
 	for _, known := range rows {
 		b.put(arrivalsTable, arrivalKey{c.Connector, known.Key}.hash(), true, encode(known))
 	}
+}
+
+// hasCanceledMessage looks at the job of a step. If that has too many canceled steps to read, it says yes.
+func (b *batch) hasCanceledMessage(step string) bool {
+	_, key := parseID(step)
+	j := b.job(jobKey(key))
+	if j == nil || j.Counts.Canceled == 0 {
+		return false
+	}
+	canceled := b.findSteps(`WHERE id BETWEEN $1 AND $2 AND state || '' = 'canceled' LIMIT $3`, j.key, j.key+MaxSteps, Chunk)
+	return len(canceled) == Chunk || slices.ContainsFunc(canceled, func(s *stepRow) bool { return rules.CarriedSoundMessage(&s.Step) })
 }

@@ -172,7 +172,7 @@ func (b *batch) purge(j *jobRow, unnamed *[]string) (rows int, done bool) {
 func (b *batch) forgetSteps(j *jobRow, first, last int64) {
 	if j.Counts.Canceled+j.Counts.Superseded > 0 {
 		b.doubtUndelivered(first, last)
-		b.forgetVoid(first, last)
+		b.forgetUndelivered(first, last)
 	}
 	if j.Drew {
 		b.exec(`DELETE FROM draws WHERE step BETWEEN $1 AND $2`, first, last)

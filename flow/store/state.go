@@ -10,13 +10,6 @@ import (
 	"github.com/waybill-flow/waybill/flow"
 )
 
-// StatePaused names the value that a connector's state has while it is paused.
-const StatePaused = "waybill.paused"
-
-func (b *batch) isPaused(connector flow.Address) bool {
-	return b.row(`SELECT value FROM state WHERE connector = $1 AND name = $2`, args{string(connector), StatePaused}, new([]byte))
-}
-
 // Get returns a value of a connector's state, or nil.
 func (s *Store) Get(ctx context.Context, connector flow.Address, name string) (value []byte, err error) {
 	_, err = s.readers.row(ctx, `SELECT value FROM state WHERE connector = $1 AND name = $2`, args{string(connector), name}, &value)

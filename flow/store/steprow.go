@@ -32,6 +32,10 @@ type stepRow struct {
 	ReplayedAt int64 `cbor:"123,keyasint,omitempty"`
 	// Trail is nil unless the step is after a unique key, or in a batch's job.
 	Trail *trail `cbor:"160,keyasint,omitempty"`
+	// Copies are the keys of the steps that wait to see whether this one leads to a delivery.
+	Copies []int64 `cbor:"161,keyasint,omitempty"`
+	// FirstCopy is the pass that the step waits for. It counts for this step even once its window is over.
+	FirstCopy *pass `cbor:"162,keyasint,omitempty"`
 
 	key     int64
 	lineage lineage

@@ -20,13 +20,15 @@ const (
 	mostTraced = 10_000
 	// mostPasses is how many passes of one key are kept, beside those that stand.
 	mostPasses = 16
+	// mostCopies is how many waiting copies one step wakes. Further ones look again by themselves.
+	mostCopies = 100
 )
 
 // A pass is one message that has passed under a key. Its cbor tags are the store's format.
 type pass struct {
 	Step string    `cbor:"1,keyasint"`
 	At   time.Time `cbor:"2,keyasint"`
-	// Untraced says that retention has removed its steps, and that they did not show its fate.
+	// Untraced says that retention has removed its steps, and that they showed neither a delivery nor that there was none.
 	Untraced bool     `cbor:"3,keyasint,omitempty"`
 	SHA256   [32]byte `cbor:"4,keyasint"`
 	// ReservedBy is the attempt that has yet to succeed for this pass to count. See parts.go.
@@ -69,31 +71,40 @@ func (e Ending) uniqueKey() arrivalKey {
 	return arrivalKey{e.Claim.Connector, e.Outputs.unique.Key}
 }
 
-// screen returns the ending of an attempt whose output has a unique key, as it is to be stored.
-func (b *batch) screen(s *stepRow, e Ending) Ending {
+// checkUnique returns the ending of an attempt whose output has a unique key, as it is to be stored.
+func (b *batch) checkUnique(s *stepRow, e Ending) Ending {
 	u, sum := *e.Outputs.unique, e.Outputs.chunk[0].Blob.Sum
+	passes := slices.DeleteFunc(b.passesOf(e.Claim.Connector, u.Key), func(p pass) bool { return b.now.Sub(p.At) >= u.Window })
+	if first := s.FirstCopy; first != nil && b.now.Sub(first.At) >= u.Window {
+		_, key := parseID(first.Step)
+		first.Untraced = b.job(jobKey(key)) == nil
+		passes = slices.Insert(passes, 0, *first)
+	}
+	s.FirstCopy = nil
+
 	var kept []pass
-	var earlier []rules.EarlierCopy
 	var ended []int64
-	if known := b.arrival(e.uniqueKey()); known != nil {
-		for i, p := range known.Passes {
-			if b.now.Sub(p.At) >= u.Window {
-				continue
-			}
-			fate, itsEnds := b.fateOf(p, s)
-			earlier = append(earlier, rules.EarlierCopy{Job: JobOf(p.Step), Passed: p.At, SameBytes: p.SHA256 == sum, Fate: fate})
-			if fate == rules.FateVoid {
-				ended = append(ended, itsEnds...)
-			}
-			// A void one stays for a while, since a person may yet send it.
-			if fate != rules.FateVoid || len(known.Passes)-i < mostPasses {
-				kept = append(kept, p)
-			}
+	earlier, found := make([]rules.EarlierCopy, len(passes)), make([]traced, len(passes))
+	for i, p := range passes {
+		found[i] = b.stateOf(p, s, u.DropEqual && p.SHA256 == sum)
+		earlier[i] = rules.EarlierCopy{Job: JobOf(p.Step), Passed: p.At, SameBytes: p.SHA256 == sum, State: found[i].state}
+		if found[i].state == rules.CopyUndelivered {
+			ended = append(ended, found[i].ended...)
+		}
+		// An undelivered one stays for a while, since a person may yet send it.
+		if found[i].state != rules.CopyUndelivered || len(passes)-i < mostPasses {
+			kept = append(kept, p)
 		}
 	}
-	var passes bool
-	e.Result, passes = b.machine(s).Screen(&s.Step, u, earlier, e.Result)
-	if !passes {
+	var verdict rules.CopyVerdict
+	e.Result, verdict = b.machine(s).JudgeCopy(&s.Step, u, earlier, e.Result)
+	if verdict == rules.CopyWaits {
+		i := slices.IndexFunc(earlier, func(c rules.EarlierCopy) bool { return c.SameBytes && c.State == rules.CopyOnItsWay })
+		watched := b.watch(found[i].unfinished, s)
+		s.FirstCopy = &passes[i]
+		b.follow(s, b.machine(s).AwaitFirstCopy(&s.Step, watched))
+	}
+	if verdict != rules.CopyPasses {
 		e.Outputs, e.dropped = nil, true
 		return e
 	}
@@ -110,23 +121,79 @@ func (b *batch) screen(s *stepRow, e Ending) Ending {
 	return e
 }
 
-// fateOf also returns the keys of the steps that have ended without a delivery.
-func (b *batch) fateOf(p pass, asking *stepRow) (_ rules.Fate, ended []int64) {
+// watch has the first few of the steps wake a copy when they end, and says whether any will.
+func (b *batch) watch(steps []int64, waiting *stepRow) (watched bool) {
+	const most = 8
+	for _, key := range steps[:min(len(steps), most)] {
+		s := b.stepAt(key)
+		switch {
+		case s == nil:
+		case slices.Contains(s.Copies, waiting.key):
+			watched = true
+		case len(s.Copies) < mostCopies:
+			s.Copies, watched = append(s.Copies, waiting.key), true
+			b.saveStep(s)
+		}
+	}
+	return watched
+}
+
+// wakeCopies follows the end of a step.
+func (b *batch) wakeCopies(s *stepRow) {
+	copies := s.Copies
+	s.Copies = nil
+	for _, key := range copies {
+		if waiting := b.stepAt(key); waiting != nil && b.machine(waiting).WakeCopy(&waiting.Step) {
+			b.saveStep(waiting)
+		}
+	}
+}
+
+// wakeDueCopies is for an ordered connector, where copies that wait stand aside. It returns when the next is due.
+func (b *batch) wakeDueCopies(connector flow.Address) time.Time {
+	for {
+		next := b.findSteps(`WHERE connector = $1 AND due IS NOT NULL AND NOT `+keepsItsPlace+` ORDER BY due LIMIT 1`, string(connector))
+		switch {
+		case len(next) == 0:
+			return time.Time{}
+		case next[0].Due.After(b.now) || !b.machine(next[0]).WakeCopy(&next[0].Step):
+			return next[0].Due
+		}
+		b.saveStep(next[0])
+	}
+}
+
+// traced is the state of a copy, with the keys of its steps that have ended without a delivery, and of those that go on.
+type traced struct {
+	state             rules.CopyState
+	ended, unfinished []int64
+}
+
+// stateOf spares the trace where a job's counts tell enough. toWait says that the steps which go on are wanted.
+func (b *batch) stateOf(p pass, asking *stepRow, toWait bool) traced {
 	_, key := parseID(p.Step)
 	j := b.job(jobKey(key))
 	switch {
 	case p.Untraced:
-		return rules.FateUnknown, nil
-	case j == nil || j.Purging: // forgetVoid has had its turn
-		return rules.FateStands, nil
-	case j.Counts.Failed+j.Counts.Canceled+j.Counts.Superseded+j.Counts.Batched == 0:
-		return rules.FateStands, nil
+		return traced{state: rules.CopyInDoubt}
+	case j == nil || j.Purging: // forgetUndelivered has had its turn
+		return traced{state: rules.CopyDelivered}
+	case j.Counts.Failed+j.Counts.Canceled+j.Counts.Superseded+j.Counts.Batched > 0:
+		return b.trace(key, asking.key)
+	case j.Counts.Unfinished() == 0:
+		return traced{state: rules.CopyDelivered}
+	case !toWait:
+		return traced{state: rules.CopyOnItsWay}
 	}
-	return b.trace(key, asking.key)
+	found := b.trace(key, asking.key)
+	if found.state == rules.CopyInDoubt && j != asking.job { // it has too many steps, and its counts will tell
+		found.state = rules.CopyOnItsWay
+	}
+	return found
 }
 
 // trace follows the trail from a step, leaving out the step with the key skip.
-func (b *batch) trace(start, skip int64) (_ rules.Fate, ended []int64) {
+func (b *batch) trace(start, skip int64) (found traced) {
 	b.flush()
 	var t rules.Trace
 	budget := mostTraced
@@ -143,8 +210,11 @@ func (b *batch) trace(start, skip int64) (_ rules.Fate, ended []int64) {
 			continue
 		}
 		trail := cmp.Or(s.Trail, new(trail))
-		if t.Add(b.queueOf(s.address).Rule, &s.Step, trail.Followers > 0 && !slices.Contains(unreleased, s.key)) {
-			ended = append(ended, s.key)
+		if t.Add(b.queueOf(s.address).Rule, &s.Step, trail.Followers > 0, slices.Contains(unreleased, s.key)) {
+			found.ended = append(found.ended, s.key)
+		}
+		if s.State.Unfinished() {
+			found.unfinished = append(found.unfinished, s.key)
 		}
 		if trail.Followers > 0 && !t.Decided() {
 			followers := slices.DeleteFunc(read(trail.First, trail.Last), func(next *stepRow) bool { return next.From != s.ID || next.Trail == nil })
@@ -159,12 +229,13 @@ func (b *batch) trace(start, skip int64) (_ rules.Fate, ended []int64) {
 			queue = append(queue, pack...)
 		}
 	}
-	return t.Fate(), ended
+	found.state = t.State()
+	return found
 }
 
-// forgetVoid comes before retention removes steps. Without them, nothing would show that a message had not
+// forgetUndelivered comes before retention removes steps. Without them, nothing would show that a message had not
 // been delivered, and its next copy would be taken for a repeat.
-func (b *batch) forgetVoid(first, last int64) {
+func (b *batch) forgetUndelivered(first, last int64) {
 	var steps []*stepRow
 	b.each(selectSteps+`WHERE id BETWEEN $1 AND $2 AND state || '' <> 'succeeded'`, args{first, last}, scanSteps(&steps))
 	var starts []int64
@@ -183,7 +254,7 @@ func (b *batch) forgetVoid(first, last int64) {
 	}
 }
 
-// settlePass writes the fate of a step that has passed into its key's row, unless it stands.
+// settlePass writes into a key's row that a step which has passed was not delivered, or not for certain.
 func (b *batch) settlePass(s *stepRow) {
 	connector := cmp.Or(b.store.Names().Successors[s.address], s.address)
 	known := b.arrival(arrivalKey{connector, s.Trail.UniqueKey})
@@ -194,12 +265,12 @@ func (b *batch) settlePass(s *stepRow) {
 	if i < 0 || known.Passes[i].Untraced {
 		return
 	}
-	switch fate, _ := b.trace(s.key, 0); fate {
-	case rules.FateStands, rules.FateStalled:
+	switch b.trace(s.key, 0).state {
+	case rules.CopyDelivered, rules.CopyOnItsWay, rules.CopyFailed:
 		return
-	case rules.FateVoid:
+	case rules.CopyUndelivered:
 		known.Passes = slices.Delete(known.Passes, i, i+1)
-	case rules.FateUnknown:
+	case rules.CopyInDoubt:
 		known.Passes[i].Untraced = true
 	}
 	b.remember(connector, known, true)

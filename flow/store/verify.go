@@ -113,6 +113,9 @@ func (s *Store) auditRows(ctx context.Context, audit *Audit) error {
 	if err := a.auditGroups(ctx); err != nil {
 		return err
 	}
+	if err := a.auditWaits(ctx); err != nil {
+		return err
+	}
 	return a.compareTallies(ctx)
 }
 

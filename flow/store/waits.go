@@ -2,11 +2,10 @@ package store
 
 import (
 	"context"
-	"fmt"
+	"database/sql"
 	"math"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/waybill-flow/waybill/flow"
 	"github.com/waybill-flow/waybill/flow/record"
@@ -161,62 +160,6 @@ func (b *batch) answer(s *stepRow, answers *Answers) *flow.Failure {
 	return nil
 }
 
-// endSilence deals with a wait that has fallen due.
-func (b *batch) endSilence(s *stepRow) {
-	m := b.machine(s)
-	if m.ActsOnSilence() && m.AwaitReading(&s.Step, b.unreadSince(s, m.AnsweredBy)) {
-		b.saveStep(s)
-		return
-	}
-	if m.ActsOnSilence() {
-		if why := b.whyNotListening(s, m.AnsweredBy); why != "" {
-			b.follow(s, m.NotListening(&s.Step, why))
-			return
-		}
-	}
-	var sender *stepRow
-	var sent *record.Step
-	if m.Wait.OnSilence == flow.SilenceResends {
-		sender = b.lastDelivery(s)
-	}
-	if sender != nil {
-		sent = &sender.Step
-	}
-	changes, resend := m.Silence(&s.Step, sent)
-	b.follow(s, changes)
-	if resend {
-		b.follow(sender, b.machine(sender).SendAgain(&sender.Step))
-	}
-}
-
-// unreadSince returns the arrival of the oldest file that came after that of a wait and is yet to be read
-// at one of the connectors, or zero.
-func (b *batch) unreadSince(wait *stepRow, connectors []flow.Address) (since time.Time) {
-	for _, connector := range connectors {
-		for _, state := range []record.StepState{record.Queued, record.Sending, record.Retrying} {
-			for _, unread := range b.findSteps(openSteps+`AND id > $3 ORDER BY id LIMIT 1`, string(connector), string(state), wait.job.key+MaxSteps) {
-				since = flow.Earliest(since, unread.Received)
-			}
-		}
-	}
-	return since
-}
-
-// whyNotListening says why the answer to a wait may have come to the connectors unheard, or returns "".
-func (b *batch) whyNotListening(wait *stepRow, connectors []flow.Address) string {
-	for _, connector := range connectors {
-		name := b.store.Names().Address(connector)
-		if b.queueOf(connector).Rule.TakesIn() && b.isPaused(connector) {
-			return fmt.Sprintf("%s is paused", name)
-		}
-		failed := b.findSteps(openSteps+`AND id > $3 ORDER BY id LIMIT 1`, string(connector), string(record.Failed), wait.job.key+MaxSteps)
-		if len(failed) > 0 {
-			return fmt.Sprintf("job %s, which may hold the answer, has failed at %s", failed[0].Job, name)
-		}
-	}
-	return ""
-}
-
 // lastDelivery returns the step at the last target on the path that led to s, or nil.
 func (b *batch) lastDelivery(s *stepRow) *stepRow {
 	for s != nil && s.AfterDelivery {
@@ -236,20 +179,55 @@ func (b *batch) callOffResend(wait *stepRow) {
 	}
 }
 
-// claimNewWaits is claim while no wait may end in silence. Those that are due are left as they are.
-func (b *batch) claimNewWaits(connector flow.Address, q *connectorQueue) {
-	q.Due = q.ListensUntil
-	limit := q.Free
-	steps := b.findSteps(openSteps+`ORDER BY id LIMIT $3`, string(connector), string(record.Queued), limit)
-	for _, s := range steps {
-		q.Held = !b.start(q, s) || q.Held
-	}
-	if q.Held || len(steps) == limit {
-		q.Due = b.now
-	}
-}
-
 func (b *batch) moveWaits(from, successor flow.ConnectorID) int {
 	return int(b.exec(`UPDATE waits SET connector = $2 WHERE connector = $1
 		AND (hash, step) IN (SELECT hash, step FROM waits WHERE connector = $1 LIMIT $3)`, string(from), string(successor), Chunk))
+}
+
+// auditWaits compares the table with the keys of the steps. A step that has ended may have lost a key to an earlier one.
+func (a *rowAudit) auditWaits(ctx context.Context) error {
+	var strays []int64
+	err := a.sql.each(ctx, `SELECT DISTINCT step FROM waits WHERE NOT EXISTS (SELECT 1 FROM steps WHERE id = step) LIMIT $1`, args{maxFaults}, collect(&strays))
+	for _, step := range strays {
+		a.fault("a key is kept for a wait that is gone, in row %d", step)
+	}
+	for after, more := int64(0), true; err == nil && more; {
+		var keys []int64
+		err = a.sql.each(ctx, `SELECT id FROM steps WHERE state = 'awaiting_ack' AND id > $1 ORDER BY id LIMIT $2`, args{after, Chunk}, collect(&keys))
+		more = len(keys) > 0
+		if err == nil && more {
+			after = keys[len(keys)-1]
+			err = a.auditWaitsBetween(ctx, keys[0], after)
+		}
+	}
+	return err
+}
+
+func (a *rowAudit) auditWaitsBetween(ctx context.Context, first, last int64) error {
+	var steps []*stepRow
+	err := a.sql.each(ctx, selectSteps+`WHERE state = 'awaiting_ack' AND id BETWEEN $1 AND $2`, args{first, last}, func(rows *sql.Rows) error {
+		_ = scanSteps(&steps)(rows) // page has told of a step that cannot be read
+		return nil
+	})
+	for _, s := range steps {
+		if err == nil && s.Wait != nil {
+			err = a.auditKeys(ctx, s)
+		}
+	}
+	return err
+}
+
+func (a *rowAudit) auditKeys(ctx context.Context, s *stepRow) error {
+	for _, key := range s.Wait.Keys {
+		// The row's connector is not compared, since a rename moves rows and steps in turn.
+		found, err := a.sql.row(ctx, `SELECT step FROM waits WHERE step = $1 AND hash = $2 AND NOT EXISTS
+			(SELECT 1 FROM waits later WHERE later.connector = waits.connector AND later.hash = $2 AND later.step > $1)`, args{s.key, hashOf(key.Key)}, new(int64))
+		if err != nil {
+			return err
+		}
+		if !found {
+			a.fault("step %s waits under the key %.100q, but no answer would find it", s.ID, key.Key)
+		}
+	}
+	return nil
 }
