@@ -1,6 +1,7 @@
 package s3
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net/http"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/waybill-flow/waybill/connectors/kit/files/filestest"
 	"github.com/waybill-flow/waybill/flow"
+	"github.com/waybill-flow/waybill/flow/flowtest"
 	"github.com/waybill-flow/waybill/flow/plumbing/s3client/s3test"
 )
 
@@ -79,6 +81,33 @@ func TestALostAnswerMakesNoSecondCopyInMoveTo(t *testing.T) {
 	must(t, errors.Join(poll(), poll(), poll()))
 	wantJobs(t, in, "pay=100")
 	wantObjects(t, b, objects{"done/pay": "100"})
+}
+
+func TestACrashBetweenCopyAndDeleteMakesNoSecondCopy(t *testing.T) {
+	b := s3test.New(t)
+	must(t, b.Put("in/pay", "100"))
+	must(t, b.Put("done/pay", "100"))
+	running, crash := context.WithCancel(t.Context())
+	defer crash()
+	settings := behind(t, b, func(w http.ResponseWriter, r *http.Request, store http.Handler) {
+		if r.Method == http.MethodPut && running.Err() == nil {
+			store.ServeHTTP(httptest.NewRecorder(), r)
+			crash()
+			panic(http.ErrAbortHandler)
+		}
+		store.ServeHTTP(w, r)
+	}) + "path: in\nafter: move\nmove_to: done"
+	env, in := flowtest.NewEnv(t), new(flowtest.Intake)
+	if env.Build(t, Receive, settings).(flow.Poller).Poll(running, in) == nil {
+		t.Fatal("the pass went on after the crash")
+	}
+	must(t, env.Close())
+	must(t, env.Build(t, Receive, settings).(flow.Poller).Poll(t.Context(), in))
+	wantJobs(t, in, "pay=100")
+	wantObjects(t, b, objects{"done/pay": "100", "done/pay-2": "100"})
+	if left, err := env.State.All(t.Context(), "copy/"); len(left) > 0 || err != nil {
+		t.Errorf("the state still has %q, %v", left, err)
+	}
 }
 
 func TestAStaleDownloadIsNotTaken(t *testing.T) {

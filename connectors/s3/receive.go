@@ -111,7 +111,7 @@ type receiver struct {
 }
 
 func newReceiver(s *receiveSettings, env flow.Env) *receiver {
-	t := &tree{bucket: s.open(), trouble: env.Trouble, recursive: s.Recursive}
+	t := &tree{bucket: s.open(), trouble: env.Trouble, state: env.State, recursive: s.Recursive}
 	taking, pollSettings := s.taking(), files.PollSettings(s.PollSettings)
 	return &receiver{
 		Poller: files.NewPoller(t, taking, pollSettings, env), ErrorFolder: files.NewErrorFolder(t, taking, pollSettings, env),

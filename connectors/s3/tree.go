@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io"
 	"io/fs"
-	"maps"
 	"path"
 	"strconv"
 	"strings"
@@ -21,18 +20,11 @@ import (
 type tree struct {
 	bucket    *s3client.Bucket
 	trouble   flow.Trouble
+	state     flow.State
 	recursive bool
 	strays    strays.Watch
 	// listed holds a map for each folder, of its keys to their versions in the last listing.
 	listed sync.Map
-	// copies holds a lastCopy for each key that is being moved, so that neither a refused delete nor a
-	// lost answer makes a new copy with the next poll.
-	copies sync.Map
-}
-
-type lastCopy struct {
-	version, to string
-	confirmed   bool
 }
 
 // unanswered reads as its failure, and tells the routines that the request may have been carried out.
@@ -149,64 +141,25 @@ func (t *tree) move(ctx context.Context, from, to string, replace bool) error {
 	if t.replacedSinceListing(o) {
 		return nil // the new version has no job yet, so it stays
 	}
-	if err := t.copyOnce(ctx, o, to, replace); err != nil {
-		return err
-	}
-	if err := t.RemoveVersion(ctx, from, versionOf(o)); err != nil {
-		return err
-	}
-	t.copies.Delete(o.Key)
-	return nil
-}
-
-func (t *tree) copyOnce(ctx context.Context, o s3client.Object, to string, replace bool) error {
-	if copied, err := t.isCopied(ctx, o, replace); copied || err != nil {
-		return err
-	}
-	err := t.bucket.Copy(ctx, o, keyOf(to), replace)
-	if err == nil || errors.Is(err, s3client.ErrNoAnswer) {
-		t.copies.Store(o.Key, lastCopy{versionOf(o), to, err == nil})
-	}
-	return t.copyFailure(ctx, err, to)
-}
-
-// isCopied says that an earlier move has copied this version.
-func (t *tree) isCopied(ctx context.Context, o s3client.Object, replace bool) (bool, error) {
-	found, _ := t.copies.Load(o.Key)
-	last, _ := found.(lastCopy)
-	switch {
-	case last.version != versionOf(o):
-		return false, nil
-	case last.confirmed:
-		return true, nil
-	}
-	there, err := t.bucket.Head(ctx, keyOf(last.to))
-	if errors.Is(err, fs.ErrNotExist) {
-		return false, nil
-	}
+	last, err := t.copyOnce(ctx, o, to, replace)
 	if err != nil {
-		return false, translate(err)
+		return err
 	}
-	// A copy has an ETag of its own if the object came in parts, or is under KMS. Its name was free
-	// when we asked for it, and it has the object's size and metadata.
-	alike := there.Size == o.Size && maps.Equal(there.Metadata, o.Metadata) && !there.Modified.Before(o.Modified)
-	return there.ETag == o.ETag || alike && !replace && !o.CopyKeepsETag(), nil
+	err = t.RemoveVersion(ctx, from, versionOf(o))
+	if err == nil {
+		return t.saveCopy(ctx, o, nil)
+	}
+	if !last.Confirmed { // so that it is not made again if somebody collects it
+		last.Confirmed = true
+		_ = t.saveCopy(ctx, o, &last) // without that, the next move looks for it
+	}
+	return err
 }
 
 func (t *tree) replacedSinceListing(o s3client.Object) bool {
 	found, _ := t.listed.Load(prefixOf(path.Dir(o.Key)))
 	versions, _ := found.(map[string]string)
 	return versions[o.Key] != "" && versions[o.Key] != versionOf(o)
-}
-
-// copyFailure tells a name that is taken from a source that was replaced, which give one status.
-func (t *tree) copyFailure(ctx context.Context, err error, to string) error {
-	if errors.Is(err, s3client.ErrCondition) {
-		if _, missing := t.Stat(ctx, to); missing == nil {
-			return fs.ErrExist
-		}
-	}
-	return translate(err)
 }
 
 // Write serves the error folder.
