@@ -395,6 +395,33 @@ func TestAListOfChecksumsStaysUntilAllItsFilesHaveCome(t *testing.T) {
 	})
 }
 
+func TestAListedFileThatNeverComesIsTold(t *testing.T) {
+	line := func(name string) string { return fmt.Sprintf("%x  %s\n", sha256.Sum256([]byte("x")), name) }
+	for _, after := range []string{"delete", "keep"} {
+		inBubble(t, after, func(t *testing.T) {
+			b := newBox(t, after, quirks{})
+			b.taking.Marker = "SHA256SUMS"
+			b.put("SHA256SUMS", line("a")+line("b")+line("c"))
+			b.put("a", "x")
+			b.run(59, "a=x")
+			b.wantCondition("untaken")
+			b.run(3, "a=x")
+			b.wantCondition("untaken", "SHA256SUMS has waited over 1h for b, c")
+			b.put("b", "x")
+			b.put("c", "x")
+			b.run(3, "a=x", "b=x", "c=x")
+			b.wantCondition("untaken")
+
+			b.put("SHA256SUMS", line("d"))
+			delete(b.files, "/in/a")
+			delete(b.files, "/in/b")
+			delete(b.files, "/in/c")
+			b.run(62, "a=x", "b=x", "c=x")
+			b.wantCondition("untaken", "over 1h for d")
+		})
+	}
+}
+
 func TestFilesThatAreLeftAreCountedAndNamed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b := newBox(t, "delete", quirks{})

@@ -105,6 +105,9 @@ func (p *pass) findMarkers() {
 		}
 		if p.markers[m.Name] == nil {
 			p.markers[m.Name] = &marked{Entry: m}
+			if p.isList(p.markers[m.Name]) {
+				p.sight(m) // to know how long it has waited
+			}
 		}
 		if e.Name != m.Name && e.Kind == File && p.filter.wantsFile(e.Name) {
 			p.markers[m.Name].files++
@@ -144,7 +147,10 @@ func (p *pass) cleanMarked(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return each(ctx, free, p.clean)
+	if err := each(ctx, free, p.clean); err != nil {
+		return err
+	}
+	return p.reportAwaited(ctx)
 }
 
 func (p *pass) unchanged(ctx context.Context, e Entry) bool {

@@ -27,6 +27,8 @@ type candidate struct {
 	// mismatch is why it does not fit the checksum in the marker of version mismatched, or nil.
 	mismatch   *flow.Failure
 	mismatched string
+	// awaited is what a list of checksums still names, once that is overdue.
+	awaited *awaited
 
 	missed bool // it was not as listed; if that happens to the same version again, it is a failure
 	taken  bool
