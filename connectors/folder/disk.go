@@ -66,7 +66,7 @@ func (d *disk) entry(dir, name string, f details) files.Entry {
 	if local == true {
 		version = strconv.AppendUint(append(version, '-'), f.inode, 36)
 		version = strconv.AppendInt(append(version, '-'), f.born, 36)
-		e.ID = f.inode ^ uint64(f.born)
+		e.ID, e.IDReused = f.inode^uint64(f.born), f.born == 0
 		if f.changed != 0 {
 			e.Changed = time.Unix(0, f.changed)
 		}

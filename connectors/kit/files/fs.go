@@ -117,6 +117,8 @@ type Entry struct {
 	Changed time.Time
 	// ID tells the file from another that has taken its name, or is zero if the file system cannot.
 	ID uint64
+	// IDReused says that a later file may get the same ID, as an inode without a time of birth does.
+	IDReused bool
 }
 
 func (e Entry) same(other Entry) bool {

@@ -51,16 +51,21 @@ func (p *pass) rekey(ctx context.Context, s *candidate, old *memory) error {
 	return nil
 }
 
-// changeTime returns what shows that a kept file was rewritten with its old size and time, or 0.
+// changeTime returns what shows that a kept file was rewritten with its old size and time, or that another is
+// not the one that had its ID. Otherwise it returns 0.
 func (t *Poller) changeTime(e Entry) int64 {
-	if t.After != afterKeep || e.Changed.IsZero() {
+	if e.Changed.IsZero() || t.After != afterKeep && !e.IDReused {
 		return 0
 	}
 	return e.Changed.UnixNano()
 }
 
-// doubtTouched has a kept file read again if anything about it has changed. A key without that time gets it.
+// doubtTouched has a file read again if anything about it has changed, and it is kept or was left by an earlier
+// poller. A key without that time gets it.
 func (p *pass) doubtTouched(ctx context.Context) error {
+	if len(p.known) == 0 {
+		return nil
+	}
 	var noted []*memory
 	for _, e := range p.files {
 		changed := p.changeTime(e)
@@ -68,7 +73,7 @@ func (p *pass) doubtTouched(ctx context.Context) error {
 			continue
 		}
 		switch m := p.known[keyOf(e)]; {
-		case m == nil || m.deferred:
+		case m == nil || m.deferred || p.After != afterKeep && !m.inherited:
 		case m.Changed == 0:
 			m.Changed = changed
 			noted = append(noted, m)

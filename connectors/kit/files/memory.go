@@ -36,7 +36,7 @@ type note struct {
 	ID   uint64 `json:"id,omitzero"`
 	// Taken is when the job was made. It is zero once the file has been seen unchanged after linger.
 	Taken time.Time `json:"taken,omitzero"`
-	// Changed is as in Entry, in Unix nanoseconds, when a kept file was last read.
+	// Changed is as in Entry, in Unix nanoseconds, when the file was last read; see changeTime.
 	Changed int64 `json:"changed,omitzero"`
 	// Missing is since when listings have lacked the file.
 	Missing time.Time `json:"missing,omitzero"`

@@ -53,6 +53,6 @@ func (p *pass) noteUnanswered(ctx context.Context, e Entry, m *memory) error {
 // linger has its new place stored first, but a crash leaves no trace of any other removal.
 func (p *pass) mayBeRemoved(m *memory) bool {
 	_, whole := p.fs.(ObjectStore)
-	untraced := m.inherited && !m.Stays && (whole || p.Linger == 0)
+	untraced := m.inherited && !m.Stays && (whole || p.Linger == 0 || m.Changed != 0)
 	return p.After != afterKeep && m.Returned && (m.Unanswered || untraced)
 }
