@@ -172,16 +172,17 @@ func rclone(s preparedTransfer) sample {
 
 // openSSH uploads each file under a temporary name, has the server sync it, and renames it.
 func openSSH(s preparedTransfer) sample {
-	return s.sftpBatch(s.to, "-f", "-oUserKnownHostsFile="+s.server.KnownHosts).sampleToExit(s.files)
+	return s.sftpBatch(0, s.files, s.to, "-f", "-oUserKnownHostsFile="+s.server.KnownHosts).sampleToExit(s.files)
 }
 
-func (s preparedTransfer) sftpBatch(dir string, flags ...string) *process {
+// sftpBatch starts a client that uploads the files from the number first to before end.
+func (s preparedTransfer) sftpBatch(first, end int, dir string, flags ...string) *process {
 	var script strings.Builder
 	fmt.Fprintf(&script, "@lcd %q\n@cd %q\n", s.from, dir)
-	for number := range s.files {
+	for number := first; number < end; number++ {
 		fmt.Fprintf(&script, "@put %[1]s %[1]s.tmp\n@rename %[1]s.tmp %[1]s\n", s.name(number))
 	}
-	args := []string{"-q", "-F", "none", "-b", s.t.write("script", script.String()), "-i", s.server.KeyFile, "-P", fmt.Sprint(s.port)}
+	args := []string{"-q", "-F", "none", "-b", s.t.write(fmt.Sprintf("script-%d-%d", first, end), script.String()), "-i", s.server.KeyFile, "-P", fmt.Sprint(s.port)}
 	args = append(append(args, "-oIdentitiesOnly=yes"), flags...)
 	return s.t.start(s.t.command(s.t.installed("sftp"), append(args, s.server.User+"@127.0.0.1")...))
 }

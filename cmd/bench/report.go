@@ -121,6 +121,13 @@ func faster(times float64) target {
 	}
 }
 
+// keepsShare asks that a side has at least that share of the first one's speed.
+func keepsShare(share float64) target {
+	return func(c comparison) string {
+		return verdict(fmt.Sprintf("%g× of the first", share), c.first != nil, c.first != nil && c.speed()*share <= 1)
+	}
+}
+
 func within(limit time.Duration) target {
 	return func(c comparison) string {
 		return verdict(duration(limit.Seconds()), true, c.own.seconds <= limit.Seconds())

@@ -58,16 +58,15 @@ func rows() []row {
 		many      = transfer{batch{100_000, 4 * kib}, local, 0}
 		kept      = transfer{batch{200_000, kib}, local, 0}
 		tenth     = transfer{batch{10_000, 4 * kib}, local, 0}
-		riverSide = by("River", river, faster(3)).withShareOfBare(0.13)
 	)
 	return []row{
 		{"relay", "HTTP → HTTP, 1 KiB, 64 connections", perSecond, []side{
 			by(us, relay(emptyStore)),
 			by("Bento, SQLite buffer", benthos("bento", "{sqlite: {path: buffer.db}}", slowMessages), faster(8)).withShareOfBare(0.052),
-			riverSide,
-			by("Benthos, no buffer", benthos("benthos", "{none: {}}", relayMessages), faster(0.8)).withShareOfBare(0.53),
+			by("River", river, faster(5)).withShareOfBare(0.13),
+			by("Benthos, no buffer", benthos("benthos", "{none: {}}", relayMessages), faster(1)).withShareOfBare(0.53),
 			by(bareName, bare),
-			by("Waybill, with random keys", keyed(relay(emptyStore))),
+			by("Waybill, with random keys", keyed(relay(emptyStore)), keepsShare(0.85)),
 		}},
 		{"relay-stored", "the same with a million jobs stored", perSecond, []side{
 			by(us, relay(millionStored), peakWithin(150*mib)), by("an empty store", relay(emptyStore), faster(0.75)),
@@ -143,7 +142,10 @@ func rows() []row {
 		{"keep-pass", "one pass over 200,000 kept files, with nothing new", elapsed, []side{
 			by(us, kept.by(passOverKept), within(time.Second), peakWithin(80*mib)).runOnce(),
 		}},
-		{"sftp-server", "OpenSSH `sftp` → `sftp.server` → folder, 4 KiB", elapsed, tenfold("500 files", "5,000 files", 500, uploads)},
+		{"sftp-server", "OpenSSH `sftp` → `sftp.server` → folder, 500 × 4 KiB", elapsed, append(besideOpenSSH(1, faster(0.6)),
+			by("Waybill, 5,000 files", uploads(1, 10*filesPerClient), linear).runOnce(),
+		)},
+		{"sftp-server-16", "the same from each of 16 clients at once", elapsed, besideOpenSSH(16, faster(1))},
 		{"ftp", "folder → FTPS, and back, 4 KiB", elapsed, tenfold("200 files", "2,000 files", 200, sendAndFetch("ftp", ftpServer))},
 		{"mail", "IMAP → folder, mails with 4 KiB attached", elapsed, tenfold("1,000 mails", "10,000 mails", 1000, smallMails)},
 		{"mail-large", "IMAP → folder, one attachment", elapsed, tenfold("25 MiB", "250 MiB", 25*mib, largeMail, peakWithin(80*mib))},

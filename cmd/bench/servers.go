@@ -15,20 +15,53 @@ import (
 	"github.com/waybill-flow/waybill/flow/plumbing/s3client/s3test"
 )
 
-// uploads has OpenSSH's client put files into sftp.server, and notes how long it takes with its own server.
-func uploads(files int) func(*trial) sample {
-	return transfer{batch{files, 4 * kib}, upload, 0}.by(func(s preparedTransfer) sample {
+// filesPerClient is how many files each of OpenSSH's clients puts into a server.
+const filesPerClient = 500
+
+// uploads has so many of OpenSSH's clients put files into sftp.server.
+func uploads(clients, files int) func(*trial) sample {
+	return transfer{batch{clients * files, 4 * kib}, upload, 0}.by(func(s preparedTransfer) sample {
 		t := s.t
-		own := s.sftpBatch(t.folder("own"), "-oUserKnownHostsFile="+s.server.KnownHosts).wait().took
 		key := try(ssh.ParsePrivateKey(try(os.ReadFile(s.server.KeyFile))(t)))(t)
 		addr := t.freeAddr()
 		n := emptyStore(t, chain("files", fmt.Sprintf("type: sftp.server, listen: %s, users: [{username: %q, authorized_keys: [%q]}]",
 			addr, s.server.User, strings.TrimSpace(string(ssh.MarshalAuthorizedKey(key.PublicKey())))), folderOut(s.to))).serve()
 		t.awaitListener(n.process, addr)
 		s.port = int(netip.MustParseAddrPort(addr).Port())
-		took := s.sftpBatch("/", "-oUserKnownHostsFile="+filepath.Join(t.dir, "known_hosts"), "-oStrictHostKeyChecking=accept-new").wait().took
+		took := s.sftpClients(clients, "/", "-oUserKnownHostsFile="+filepath.Join(t.dir, "known_hosts"), "-oStrictHostKeyChecking=accept-new")
 		n.finish("files/out")
-		return n.sample(took, s.files).withNote("to OpenSSH's server, which syncs none: %s", duration(own.Seconds()))
+		return n.sample(took, s.files)
+	})
+}
+
+// uploadsToOpenSSH has the same clients put the files into their own server.
+func uploadsToOpenSSH(clients int, flags ...string) func(*trial) sample {
+	return transfer{batch{clients * filesPerClient, 4 * kib}, upload, 0}.by(func(s preparedTransfer) sample {
+		took := s.sftpClients(clients, s.to, append(flags, "-oUserKnownHostsFile="+s.server.KnownHosts)...)
+		return sample{seconds: took.Seconds(), messages: s.files}
+	})
+}
+
+// besideOpenSSH compares sftp.server with OpenSSH's, which syncs a file only if the client asks.
+func besideOpenSSH(clients int, goal target) []side {
+	return []side{
+		by("Waybill", uploads(clients, filesPerClient)),
+		by("OpenSSH's server, with `sftp -f`", uploadsToOpenSSH(clients, "-f"), goal),
+		by("OpenSSH's server, syncing none", uploadsToOpenSSH(clients)),
+	}
+}
+
+// sftpClients shares the files out, and is the time from the first client's start to the last one's exit.
+func (s preparedTransfer) sftpClients(clients int, dir string, flags ...string) time.Duration {
+	clients = min(clients, s.files)
+	return timed(func() {
+		var started []*process
+		for client := range clients {
+			started = append(started, s.sftpBatch(client*s.files/clients, (client+1)*s.files/clients, dir, flags...))
+		}
+		for _, p := range started {
+			p.wait()
+		}
 	})
 }
 
