@@ -21,6 +21,18 @@ func TestItemsOverwriteInTheOrderOfTheirFile(t *testing.T) {
 			r.Advance(hour)
 			equal(t, "sent", strings.Join(data(out), " "), want)
 			equal(t, "status", r.Job(job).Status, record.StatusSucceeded)
+
+			before := len(out.Sends())
+			failing(r.Partner("f/scan"), slow, flow.Temporary)
+			must(r.Replay(ctx, byID(r.Job(job).Steps[0].ID)))
+			r.Advance(0)
+			r.Partner("f/scan").OnSend(nil)
+			r.Advance(hour)
+			equal(t, "sent by a replay", strings.Join(data(out)[before:], " "), want)
+
+			must(r.Replay(ctx, byID(out.Sends()[0].Step)))
+			r.Advance(0)
+			same(t, "sent by a later replay", data(out)[2*before:], want[:1])
 		})
 	}
 }

@@ -81,9 +81,10 @@ func (b *batch) queueAfter(s *stepRow, changes rules.Changes) {
 }
 
 func (b *batch) inherit(next, from *stepRow) {
-	next.ReplayedAt = from.ReplayedAt
+	next.ReplayedAt, next.ReplayAsked = from.ReplayedAt, from.ReplayAsked
 	if rules.KindOf(next.Via).Requested {
 		next.ReplayedAt = b.lastJobNumber()<<stepBits + MaxSteps
+		next.ReplayAsked = b.now.UnixNano()
 	}
 	if changes, ended := b.machine(next).Inherit(&next.Step, &from.Step); ended {
 		b.follow(next, changes)

@@ -32,6 +32,18 @@ func (b *batch) comesBefore(s *stepRow, rank int64) bool {
 	return s.rank() < rank
 }
 
+// replaysOf names the row that has the key of the last replay to reach a destination. The destination's own
+// row has only its rank, which all replays share until the next job comes.
+func replaysOf(destination string) []byte { return hashOf("\x00" + destination) }
+
+// comesBeforeReplay orders replays of one rank by their requests, and those of one request as they first arrived.
+func (b *batch) comesBeforeReplay(s *stepRow, destination string) bool {
+	var key int64
+	b.row(`SELECT step FROM destinations WHERE connector = $1 AND hash = $2`, args{string(s.address), replaysOf(destination)}, &key)
+	other := b.stepAt(key)
+	return other != nil && cmp.Or(cmp.Compare(s.ReplayAsked, other.ReplayAsked), compareArrival(s, other), cmp.Compare(s.key, other.key)) < 0
+}
+
 // LockDestination asks for the claim's destination, on behalf of all nodes.
 func (s *Store) LockDestination(ctx context.Context, c *Claim) (result LockResult, err error) {
 	err = s.whileHeld(ctx, c, func(b *batch, step *stepRow) {
@@ -39,7 +51,7 @@ func (s *Store) LockDestination(ctx context.Context, c *Claim) (result LockResul
 		var newest, holder int64
 		var attempt string
 		b.row(`SELECT step, holder, attempt FROM destinations WHERE connector = $1 AND hash = $2`, key, &newest, &holder, &attempt)
-		if b.comesBefore(step, newest) {
+		if b.comesBefore(step, newest) || step.ReplayedAt != 0 && step.ReplayedAt == newest && b.comesBeforeReplay(step, c.Destination) {
 			result = LockOutdated
 		} else if other := b.stepAt(holder); other != nil && other != step && other.State == record.Sending && other.Running.ID == attempt {
 			result = LockBusy
@@ -53,8 +65,13 @@ func (s *Store) LockDestination(ctx context.Context, c *Claim) (result LockResul
 
 // reached makes s the newest step at a destination, if it holds that.
 func (b *batch) reached(s *stepRow, destination string) {
-	if destination != "" {
-		b.exec(`UPDATE destinations SET step = $3 WHERE connector = $1 AND hash = $2 AND holder = $4`,
-			string(s.address), hashOf(destination), s.rank(), s.key)
+	if destination == "" {
+		return
+	}
+	held := b.exec(`UPDATE destinations SET step = $3 WHERE connector = $1 AND hash = $2 AND holder = $4`,
+		string(s.address), hashOf(destination), s.rank(), s.key) > 0
+	if held && s.ReplayedAt != 0 {
+		b.exec(`INSERT INTO destinations (connector, hash, step, holder, attempt) VALUES ($1, $2, $3, $3, '')
+			ON CONFLICT (connector, hash) DO UPDATE SET `+replacing("step", "holder"), string(s.address), replaysOf(destination), s.key)
 	}
 }
