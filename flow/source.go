@@ -113,7 +113,7 @@ type Arrival struct {
 	Files []File
 	// Key identifies the arrival at this source: a second one with the same key makes no job.
 	Key string
-	// Lasting keeps the key until Intake.Forget. Other keys go when retention removes the job.
+	// Lasting keeps the key until Intake.Forget. Other keys go when retention removes the job's payloads.
 	Lasting bool
 	// Ref is the partner's own ID for the arrival, which `jobs --ref` finds.
 	Ref string
