@@ -68,11 +68,15 @@ type watchedDisk struct {
 	watches *watches
 }
 
-// List watches a folder before it lists it, so that nothing happens unseen in between.
 func (w watchedDisk) List(ctx context.Context, dir string) ([]files.Entry, error) {
+	return listWhole(ctx, w, dir)
+}
+
+// ListPages watches a folder before it lists it, so that nothing happens unseen in between.
+func (w watchedDisk) ListPages(ctx context.Context, dir string, found func([]files.Entry)) error {
 	w.watches.renew(w.root, filepath.FromSlash(dir))
 	defer w.watches.catchUp()
-	return w.disk.List(ctx, dir)
+	return w.disk.ListPages(ctx, dir, found)
 }
 
 // Writers asks the system, and else the watch. Neither knows of other machines, so on a share they

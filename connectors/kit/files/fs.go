@@ -38,6 +38,12 @@ type Source interface {
 	Open(ctx context.Context, path string, size int64) (io.ReadCloser, error)
 }
 
+// A PageLister is a Source that can list a large folder without holding all of it.
+type PageLister interface {
+	// ListPages is List in parts. It calls found with one at a time, which found may change but not keep.
+	ListPages(ctx context.Context, dir string, found func(page []Entry)) error
+}
+
 // A Target is a file system in which files are placed.
 type Target interface {
 	FS

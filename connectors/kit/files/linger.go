@@ -138,8 +138,10 @@ func (p *pass) findLingering(ctx context.Context) error {
 			p.known = nil
 		}
 	}
-	if err := p.recall(ctx, p.in); err != nil {
-		return err
+	if p.known == nil {
+		if err := p.recallAllButListed(ctx); err != nil {
+			return err
+		}
 	}
 	for file, l := range p.lingering {
 		l.listed = listed[file]

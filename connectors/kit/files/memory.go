@@ -84,16 +84,29 @@ func (t *Poller) recall(ctx context.Context, in flow.Intake) error {
 	if t.known != nil {
 		return nil
 	}
-	known := map[string]*memory{}
+	t.resting = restingFiles{byKey: map[keyHash]restingFile{}}
+	return t.readKeys(ctx, in, t.restIfPossible)
+}
+
+// readKeys remembers the stored keys that are not known, but for those whose files rest.
+func (t *Poller) readKeys(ctx context.Context, in flow.Intake, rests func(*memory) bool) error {
+	known, afresh := t.known, t.known == nil
+	if afresh {
+		known = map[string]*memory{}
+	}
 	for k, err := range in.Keys(ctx) {
-		if err != nil {
+		switch {
+		case err != nil:
 			return err
-		}
-		if flow.LingerPath(k.Key) != "" {
-			t.watch(lingererOf(k))
-		} else {
-			known[k.Key] = memoryOf(k)
-			known[k.Key].inherited = true
+		case flow.LingerPath(k.Key) != "":
+			if afresh {
+				t.watch(lingererOf(k))
+			}
+		case known[k.Key] == nil:
+			if m := memoryOf(k); !rests(m) {
+				m.inherited = true
+				known[k.Key] = m
+			}
 		}
 	}
 	t.known = known

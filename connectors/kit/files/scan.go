@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"path"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -27,20 +28,22 @@ type listing struct {
 	unlisted map[string]bool
 	// unreadable is those of them that refused to be listed.
 	unreadable fileSummary
-	// count is the entries of all folders together, and size the bytes of their names.
+	extent
+}
+
+// An extent is a number of entries, and the bytes of their names.
+type extent struct {
 	count int
 	size  flow.Size
 }
 
-func (l *listing) add(prefix string, entries []Entry) {
-	l.count += len(entries)
-	for _, e := range entries {
-		l.size += flow.Size(len(prefix) + len(e.Name))
-	}
+func (x *extent) add(more extent) {
+	x.count += more.count
+	x.size += more.size
 }
 
 // isTooLong holds a whole tree to the limits of one listing, since a server may show one that has no end.
-func (l *listing) isTooLong() bool { return l.count > flow.MaxListed || l.size > flow.MaxListingSize }
+func (x *extent) isTooLong() bool { return x.count > flow.MaxListed || x.size > flow.MaxListingSize }
 
 // covers says that the file would be in the listing if it were there.
 func (l *listing) covers(name string) bool {
@@ -53,12 +56,12 @@ func (l *listing) covers(name string) bool {
 }
 
 func (t *Poller) list(ctx context.Context) (*listing, error) {
-	entries, err := t.fs.List(ctx, t.root)
+	t.resting.listing++
+	entries, all, err := t.listFolder(ctx, t.root, "")
 	if err != nil {
 		return nil, Explain(err, "list", t.fs.URL(t.root))
 	}
-	l := &listing{files: entries[:0], unlisted: map[string]bool{}} // sorted in place, to halve the memory
-	l.add("", entries)
+	l := &listing{files: entries[:0], unlisted: map[string]bool{}, extent: all} // sorted in place, to halve the memory
 	for level := t.sort(l, "", entries); len(level) > 0; {
 		level, err = t.listLevel(ctx, l, level)
 		if err != nil {
@@ -67,6 +70,25 @@ func (t *Poller) list(ctx context.Context) (*listing, error) {
 	}
 	l.at = time.Now()
 	return l, nil
+}
+
+// listFolder returns a folder's entries without the resting files, and the extent of them all.
+func (t *Poller) listFolder(ctx context.Context, dir, prefix string) (entries []Entry, all extent, err error) {
+	awake := func(page []Entry) []Entry {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		for _, e := range page {
+			all.add(extent{1, flow.Size(len(prefix) + len(e.Name))})
+		}
+		return slices.DeleteFunc(page, func(e Entry) bool { return t.isResting(prefix, e) })
+	}
+	if pager, ok := t.fs.(PageLister); ok {
+		err = pager.ListPages(ctx, dir, func(page []Entry) { entries = append(entries, awake(page)...) })
+	} else {
+		entries, err = t.fs.List(ctx, dir)
+		entries = awake(entries)
+	}
+	return entries, all, err
 }
 
 // listLevel lists sub-folders, and returns those in them.
@@ -79,12 +101,12 @@ func (t *Poller) listLevel(ctx context.Context, l *listing, dirs []string) (belo
 			break
 		}
 		group.Go(func() error {
-			entries, err := t.fs.List(stopped, t.path(dir))
+			entries, all, err := t.listFolder(stopped, t.path(dir), dir+"/")
 			flow.Progress(ctx)
 			mu.Lock()
 			defer mu.Unlock()
 			if err == nil {
-				l.add(dir+"/", entries)
+				l.add(all)
 				if l.isTooLong() {
 					return flow.AsFailure(fmt.Errorf("cannot list %s with its sub-folders: %w", t.fs.URL(t.root), flow.ListingTooLong()))
 				}

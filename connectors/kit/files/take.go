@@ -47,6 +47,8 @@ type Poller struct {
 	// nothing. The first is by key and nil until they are read; the second is by path.
 	known     map[string]*memory
 	lingering map[string]*lingerer
+	// resting has the keys that known leaves out.
+	resting restingFiles
 	// cleaned holds the keys of files that we have removed, until the store has forgotten them.
 	cleaned []string
 	// fetched holds, by key, the entries that Fetch has read since the last pass.
@@ -111,9 +113,15 @@ func (t *Poller) Poll(ctx context.Context, in flow.Intake) error {
 	if err := t.recallFilled(ctx); err != nil {
 		return err
 	}
+	if err := p.wakeWatched(ctx); err != nil {
+		return err
+	}
 	var err error
 	p.listing, err = t.list(ctx)
 	if err != nil {
+		return err
+	}
+	if err := p.wakeUnlisted(ctx); err != nil {
 		return err
 	}
 	err = p.work(ctx)
@@ -121,6 +129,7 @@ func (t *Poller) Poll(ctx context.Context, in flow.Intake) error {
 	if err != nil {
 		return err
 	}
+	p.restListed()
 	if !p.settled.IsZero() {
 		in.Again(max(time.Until(p.settled), time.Millisecond))
 	}
