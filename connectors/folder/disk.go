@@ -92,52 +92,6 @@ func (d *disk) Stat(_ context.Context, path string) (files.Entry, error) {
 	return d.entry(filepath.Dir(path), filepath.Base(path), f), nil
 }
 
-func (d *disk) List(ctx context.Context, dir string) ([]files.Entry, error) {
-	return listWhole(ctx, d, dir)
-}
-
-func listWhole(ctx context.Context, pager files.PageLister, dir string) ([]files.Entry, error) {
-	var entries []files.Entry
-	if err := pager.ListPages(ctx, dir, func(page []files.Entry) { entries = append(entries, page...) }); err != nil {
-		return nil, err
-	}
-	return entries, nil
-}
-
-// ListPages implements files.PageLister.
-func (d *disk) ListPages(ctx context.Context, dir string, found func([]files.Entry)) error {
-	if filepath.FromSlash(dir) == d.root {
-		defer func(began time.Time) { d.listTime.Store(int64(time.Since(began))) }(time.Now())
-	}
-	folder, err := openFolder(dir)
-	if err != nil {
-		return err
-	}
-	defer folder.Close()
-	var page []files.Entry
-	for ctx.Err() == nil {
-		names, err := folder.Readdirnames(1024)
-		if err == io.EOF {
-			return nil
-		} else if err != nil {
-			return err
-		}
-		page = page[:0]
-		for _, name := range names {
-			if f, err := lstat(folder, name); err == nil {
-				if e := d.entry(dir, name, f); !sweep(dir, e) {
-					page = append(page, e)
-				}
-			} else if !errors.Is(err, fs.ErrNotExist) {
-				return err
-			}
-		}
-		found(page)
-		flow.Progress(ctx)
-	}
-	return ctx.Err()
-}
-
 func (d *disk) Open(_ context.Context, path string, _ int64) (io.ReadCloser, error) {
 	return openFile(path, os.O_RDONLY, 0)
 }

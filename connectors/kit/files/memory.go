@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io/fs"
+	"iter"
 	"path"
 	"slices"
 	"strconv"
@@ -94,7 +95,7 @@ func (t *Poller) readKeys(ctx context.Context, in flow.Intake, rests func(*memor
 	if afresh {
 		known = map[string]*memory{}
 	}
-	for k, err := range in.Keys(ctx) {
+	for k, err := range readAhead(in.Keys(ctx)) {
 		switch {
 		case err != nil:
 			return err
@@ -111,6 +112,33 @@ func (t *Poller) readKeys(ctx context.Context, in flow.Intake, rests func(*memor
 	}
 	t.known = known
 	return nil
+}
+
+// readAhead lets the store read further keys while the caller works on those that it has.
+func readAhead(keys iter.Seq2[flow.Known, error]) iter.Seq2[flow.Known, error] {
+	type result struct {
+		known flow.Known
+		err   error
+	}
+	return func(yield func(flow.Known, error) bool) {
+		results, stop := make(chan result, 2*keysPerCall), make(chan struct{})
+		defer close(stop)
+		go func() {
+			defer close(results)
+			for k, err := range keys {
+				select {
+				case results <- result{k, err}:
+				case <-stop:
+					return
+				}
+			}
+		}()
+		for r := range results {
+			if !yield(r.known, r.err) {
+				return
+			}
+		}
+	}
 }
 
 func (p *pass) remember(k flow.Known, vouched *Entry) *memory {
