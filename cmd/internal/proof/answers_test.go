@@ -111,7 +111,7 @@ var (
 	keyShared       = mutation{"flow/rules/wait.go", "holder.ID == s.ID || !holder.State.Unfinished()", "true"}
 	newestIsMeant   = mutation{"flow/store/waits.go", "jobKey(own) + MaxSteps, anyStep", "max(own, anyStep)"}
 	resendGoesOn    = mutation{"flow/store/change.go", "rules.CallsOffResend(&s.Step)", "false"}
-	silenceAtAStart = mutation{"flow/store/claim.go", "q.ListensUntil.After(b.now)", "false"}
+	silenceAtAStart = mutation{"flow/store/silence.go", "timeColumn(q.Listening.Until())", "b.now.UnixNano()"}
 )
 
 func TestAnswersCatchMutants(t *testing.T) {
