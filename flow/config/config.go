@@ -39,6 +39,8 @@ type Config struct {
 	Secrets []flow.Hidden
 	// Tests are the items under `tests:` in all the files, left for a strict.Decoder.
 	Tests []*strict.Node
+
+	keyDigests map[string]string
 }
 
 // A Node is one connector of the graph.

@@ -134,7 +134,7 @@ func (l *loader) load(root *strict.Node, file string) *Config {
 		cfg.Nodes, digests = append(cfg.Nodes, c.Node), append(digests, digest(c.Digest, c.Description, string(c.RenamedFrom)))
 	}
 	slices.Sort(digests)
-	cfg.Digest = digest(digests...)
+	cfg.Digest, cfg.keyDigests = digest(digests...), l.digestKeys(root)
 	l.Report(root.Get("alerts"), cfg.checkAlerts())
 	l.Report(root.Get("reports"), cfg.checkReports())
 	return cfg

@@ -55,6 +55,9 @@ func (a *app) printReload(r service.Reloaded, dryRun bool) {
 		t.row(c.Kind, c.Connector, describeChange(c))
 	}
 	t.end()
+	for _, setting := range r.Settings {
+		a.sayf("  %s", setting)
+	}
 	for _, c := range r.Changes {
 		if c.Forgets != "" {
 			a.sayf("What %s remembers is forgotten: %s.", c.Connector, c.Forgets)

@@ -3,8 +3,10 @@ package service
 import (
 	"context"
 	"errors"
+	"fmt"
+	"slices"
+	"strings"
 
-	"github.com/waybill-flow/waybill/flow"
 	"github.com/waybill-flow/waybill/flow/config"
 	"github.com/waybill-flow/waybill/flow/config/strict"
 	"github.com/waybill-flow/waybill/flow/engine"
@@ -17,9 +19,28 @@ var ErrNotRunning = errors.New("the engine is not running, so there is nothing t
 // Reloaded says what a reload changed, or would change.
 type Reloaded struct {
 	Changes  []engine.Change `json:"changes"`
+	Settings []string        `json:"settings,omitempty" doc:"What changes outside the connectors, in words."`
 	Warnings config.Problems `json:"warnings,omitempty"`
 	// Same says that the file has the very settings that were in force.
 	Same bool `json:"same"`
+}
+
+// summary names the first of the changes, for the record.
+func (r Reloaded) summary() string {
+	const mostNamed = 10
+	changes := slices.Clone(r.Settings)
+	for _, c := range r.Changes {
+		changes = append(changes, fmt.Sprintf("%s %s", c.Connector, c.Kind))
+	}
+	switch {
+	case len(changes) > mostNamed:
+		return fmt.Sprintf("%s; and %d more", strings.Join(changes[:mostNamed], "; "), len(changes)-mostNamed)
+	case len(changes) > 0:
+		return strings.Join(changes, "; ")
+	case r.Same:
+		return "nothing changed"
+	}
+	return "settings outside the connectors changed"
 }
 
 // Reload reads the flow file again and puts it in force. If it cannot, the old graph runs on and the admin is told.
@@ -47,7 +68,7 @@ func (s *Service) Reload(ctx context.Context, by string, dryRun bool) (Reloaded,
 	}
 	commit()
 	s.Warn(r.Warnings)
-	return r, s.Engine.Record(ctx, store.Action{By: by, Verb: "reload", Object: s.FlowFile, Detail: flow.Plural(len(r.Changes), "change")})
+	return r, s.Engine.Record(ctx, store.Action{By: by, Verb: "reload", Object: s.FlowFile, Detail: r.summary()})
 }
 
 func (s *Service) prepare(ctx context.Context) (cfg *config.Config, r Reloaded, commit func(), err error) {
@@ -56,6 +77,7 @@ func (s *Service) prepare(ctx context.Context) (cfg *config.Config, r Reloaded, 
 		return nil, r, nil, err
 	}
 	r.Same, commit = cfg.Digest == s.Engine.Config().Digest, func() {}
+	r.Settings = cfg.Differences(s.Engine.Config())
 	r.Changes, err = s.Engine.Plan(ctx, cfg)
 	if err == nil && s.BeforeReload != nil {
 		commit, err = s.BeforeReload(cfg)
