@@ -53,13 +53,15 @@ func (c *console) login(v *visit) (*page, error) {
 	}
 
 	user := c.Engine.Config().Console.User(name)
-	l, problem := c.sessions.userLogin(user), "The username or the password is wrong."
+	problem := "The username or the password is wrong."
+	var l login
 	var right bool
 	var err error
 	if withToken {
 		l, right, err = c.sessions.checkToken(v.Context(), strings.TrimSpace(v.PostForm.Get("token")))
 		problem = "That is not the token."
 	} else {
+		l, err = c.sessions.userLogin(v.Context(), user)
 		right = user.PasswordHash.Matches(v.PostForm.Get("password"))
 	}
 	if err != nil {

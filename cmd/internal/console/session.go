@@ -78,10 +78,6 @@ func (s sessions) unseal(purpose, text string) []byte {
 	return content
 }
 
-func (s sessions) userLogin(user config.User) login {
-	return login{User: user.Username, Proof: s.sign("password", string(user.PasswordHash.Fingerprint[:]))}
-}
-
 func (s sessions) issue(purpose string, l login, life time.Duration) string {
 	claims, _ := json.Marshal(session{login: l, ID: rand.Text()[:12], Expires: time.Now().Add(life).UTC().Truncate(time.Second)}) // it has only texts and a time
 	return s.seal(purpose, claims)
@@ -102,8 +98,9 @@ func (s sessions) verify(ctx context.Context, purpose, text string) (session, er
 	}
 	user := s.engine.Config().Console.User(claimed.User)
 	claimed.Role = user.Role
-	if user.Role == "" || !same(claimed.Proof, s.userLogin(user).Proof) {
-		return session{}, nil
+	current, err := s.userLogin(ctx, user)
+	if err != nil || user.Role == "" || !same(claimed.Proof, current.Proof) {
+		return session{}, err
 	}
 	return claimed, nil
 }

@@ -53,7 +53,7 @@ func (s *Server) serve() error {
 			GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return s.certificate.Load(), nil },
 		})
 	}
-	s.BeforeReload = s.renewCertificate
+	s.BeforeReload = s.prepareReload
 	s.http = &http.Server{
 		Handler:           s.routes(),
 		MaxHeaderBytes:    maxHeaderBytes,
@@ -71,6 +71,14 @@ func (s *Server) serve() error {
 		}
 	}()
 	return nil
+}
+
+func (s *Server) prepareReload(cfg *config.Config) (commit func(), err error) {
+	renew, err := s.renewCertificate(cfg)
+	return func() {
+		renew()
+		s.noteUsers()
+	}, err
 }
 
 func (s *Server) renewCertificate(cfg *config.Config) (commit func(), err error) {

@@ -52,11 +52,19 @@ func (s *Server) Start(ctx context.Context) error {
 	if err := console.ShareToken(ctx, s.Service, s.Token); err != nil {
 		return err
 	}
+	s.noteUsers()
 	if err := s.serve(); err != nil {
 		return err
 	}
 	s.Log.Info("Waybill is running", "version", service.ThisBuild().Version, "connectors", len(cfg.Nodes), "console", s.URL(), "data", s.data)
 	return nil
+}
+
+// noteUsers does not keep Waybill from running on a full disk. A user who is not in the flow file is locked out anyway.
+func (s *Server) noteUsers() {
+	if err := console.NoteUsers(context.Background(), s.Service); err != nil {
+		s.Log.Error("cannot store who the console's users are; reload before you put back one who was removed", "error", err)
+	}
 }
 
 // RunOnce is engine.RunOnce, during which commands are answered. Since nobody else looks for the
