@@ -11,10 +11,15 @@ import (
 // GOGC overrides this.
 //
 // The caller must keep the ballast alive. It counts as live heap, but nothing touches it, so it takes no physical memory.
-func tuneGarbageCollector() (ballast []byte) {
+func tuneGarbageCollector() (ballast [][]byte) {
 	if os.Getenv("GOGC") != "" {
 		return nil
 	}
-	debug.SetGCPercent(20)
-	return make([]byte, 80<<20)
+	debug.SetGCPercent(-1)
+	defer debug.SetGCPercent(20)
+	// It is in pieces, since Go clears all of one that overlaps memory which has been used before.
+	for range 80 {
+		ballast = append(ballast, make([]byte, 1<<20))
+	}
+	return ballast
 }
