@@ -3,6 +3,7 @@ package files
 import (
 	"context"
 	"crypto/sha256"
+	"encoding/binary"
 	"maps"
 	"time"
 
@@ -20,7 +21,7 @@ type restingFiles struct {
 	watchedUntil time.Time
 }
 
-type keyHash [16]byte
+type keyHash [12]byte
 
 func hashOfKey(key string) keyHash {
 	sum := sha256.Sum256([]byte(key))
@@ -28,8 +29,14 @@ func hashOfKey(key string) keyHash {
 }
 
 type restingFile struct {
-	changed int64 // as in note
+	// changed is as in note. It is bytes, since a number would make each entry a third larger by its alignment.
+	changed [8]byte
 	listed  uint32
+}
+
+func bytesOf(changed int64) (b [8]byte) {
+	binary.BigEndian.PutUint64(b[:], uint64(changed))
+	return b
 }
 
 // mayRest is false where there are markers, since only the listing of its file shows a marker to be one.
@@ -42,7 +49,7 @@ func (t *Poller) restIfPossible(m *memory) bool {
 	if !t.mayRest(m) {
 		return false
 	}
-	t.resting.byKey[hashOfKey(m.key)] = restingFile{changed: m.Changed}
+	t.resting.byKey[hashOfKey(m.key)] = restingFile{changed: bytesOf(m.Changed)}
 	if !m.Taken.IsZero() {
 		t.resting.watchedUntil = flow.Earliest(t.resting.watchedUntil, m.Taken.Add(t.Linger))
 	}
@@ -64,7 +71,7 @@ func (t *Poller) isResting(prefix string, e Entry) bool {
 	e.Name = prefix + e.Name
 	key := hashOfKey(keyOf(e))
 	file, rests := t.resting.byKey[key]
-	if !rests || file.changed != t.changeTime(e) {
+	if !rests || file.changed != bytesOf(t.changeTime(e)) {
 		return false
 	}
 	file.listed = t.resting.listing
