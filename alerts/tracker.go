@@ -147,7 +147,7 @@ func (t *tracker) consume(ctx context.Context) (more bool, err error) {
 }
 
 func severityOf(condition string) string {
-	if condition == record.ConditionListen || condition == record.ConditionWentBack {
+	if condition == record.ConditionListen || condition == record.ConditionUnusable || condition == record.ConditionWentBack {
 		return config.SeverityFailed
 	}
 	return config.SeverityWarning

@@ -48,6 +48,13 @@ var engineConditions = map[string]flow.TroubleKind{
 		ClearedSubject: "no files are parked any more",
 		Cleared:        "No files are parked at {connector} any more.",
 	},
+	record.ConditionUnusable: {
+		Subject:        "cannot start",
+		Impact:         "{connector} cannot start, and is parked. The other connectors run.",
+		Standing:       "Nothing is lost: files for it wait, and a partner who sends to it must try again later.",
+		ClearedSubject: "no longer parked",
+		Cleared:        "{connector} is no longer parked.",
+	},
 	record.ConditionStranded: {
 		Subject:        "uploads are stranded",
 		Impact:         "Uploads were waiting for their rename at {connector}, which no longer serves them.",
@@ -86,7 +93,7 @@ var engineConditions = map[string]flow.TroubleKind{
 	record.ConditionReload: {
 		Subject:        "the flow file did not load",
 		Impact:         "The changed flow file did not load.",
-		Standing:       "The flows run on as they were before the change. A restart would fail.",
+		Standing:       "The flows run on as they were before the change. A restart would fail, or park a connector.",
 		ClearedSubject: "the flow file has loaded",
 		Cleared:        "The flow file has loaded.",
 	},
@@ -181,7 +188,7 @@ func (i *incident) checkCommand() string {
 		return fmt.Sprintf("waybill jobs --flow %s --connector %s", i.Connector.Flow(), i.Connector.Name())
 	case record.ConditionWentBack:
 		return "waybill verify"
-	case record.ConditionReload:
+	case record.ConditionReload, record.ConditionUnusable:
 		return "waybill check"
 	}
 	return ""

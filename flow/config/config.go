@@ -17,6 +17,8 @@ type Config struct {
 	Files []string
 	// Digest is the same for two loads exactly when their settings are.
 	Digest string
+	// TextDigest is the same for two loads exactly when the text of Files is.
+	TextDigest string
 	// FlowDigest is the same for nodes that run the same flows, whatever their own folders and addresses.
 	FlowDigest string
 	Site       flow.Site
@@ -81,8 +83,10 @@ type Node struct {
 	Quota    Limit
 	Enabled  bool
 	Expect   *Expect
-	// Lacks are the variables and files without which LoadForDrills could not check Settings.
+	// Lacks are the variables and files without which Settings could not be checked.
 	Lacks []string
+	// Unusable says why LoadToRun found that the connector cannot start, or is nil.
+	Unusable Problems
 }
 
 // Polls says that the connector is a source that looks for files.

@@ -44,11 +44,15 @@ func (l *loader) decodeConnector(c *connector) {
 
 	sharers := []reflect.Type{settingsType(c.Type), common}
 	c.Settings = c.Type.NewSettings()
-	settings := l.Decode(c.given, c.Type.Name, c.Settings, sharers...)
+	decode := l.Decode
+	if l.parks {
+		decode = l.DecodeUsable
+	}
+	settings := decode(c.given, c.Type.Name, c.Settings, sharers...)
 	if traiter, ok := c.Settings.(flow.Traiter); ok && settings.OK {
 		c.Traits = traiter.Traits()
 	}
-	c.Lacks = settings.Lacks
+	c.Lacks, c.Unusable = settings.Lacks, settings.Unusable
 	if c.Lacks != nil {
 		c.Traits.Claims, c.Traits.Folders = nil, nil // they may rest on a value that is missing
 	}

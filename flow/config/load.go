@@ -22,26 +22,32 @@ var (
 
 // Load reads and checks a flow file and those that it includes. The Config is nil if any problem is an error.
 func Load(path string, types []flow.Type) (*Config, Problems) {
-	return load(path, types, strict.Decoder{})
+	return load(path, &loader{types: types})
+}
+
+// LoadToRun is Load for an engine, which parks a connector that lacks a usable key, certificate or variable.
+// Such faults are no errors here, but fill in Node.Unusable.
+func LoadToRun(path string, types []flow.Type) (*Config, Problems) {
+	return load(path, &loader{types: types, parks: true})
 }
 
 // LoadForDrills is Load for a machine that has no secrets or key files. It fills in Node.Lacks, and
 // the Config must not be used to reach a partner.
 func LoadForDrills(path string, types []flow.Type) (*Config, Problems) {
-	return load(path, types, strict.Decoder{Lenient: true})
+	return load(path, &loader{types: types, Decoder: strict.Decoder{Lenient: true}})
 }
 
 // LoadWithoutSecrets is Load for describing the flows in a shell that lacks their secrets. The Config
 // must not be used to reach a partner.
 func LoadWithoutSecrets(path string, types []flow.Type) (*Config, Problems) {
-	return load(path, types, strict.Decoder{WithoutSecrets: true})
+	return load(path, &loader{types: types, Decoder: strict.Decoder{WithoutSecrets: true}})
 }
 
-func load(path string, types []flow.Type, decoder strict.Decoder) (*Config, Problems) {
+func load(path string, l *loader) (*Config, Problems) {
 	if problems := missing(path); problems != nil {
 		return nil, problems
 	}
-	l := &loader{Decoder: decoder, types: types, profiles: map[string]*strict.Node{}, named: map[flow.Address]*connector{}}
+	l.profiles, l.named = map[string]*strict.Node{}, map[flow.Address]*connector{}
 	var cfg *Config
 	if root := l.ReadFile(path); root != nil {
 		cfg = l.load(root, filepath.Join(root.Dir, filepath.Base(path)))
@@ -71,6 +77,8 @@ type loader struct {
 	predecessors map[*connector][]*connector
 	// incomplete says that a reported fault may hide names, so that unknown ones prove nothing.
 	incomplete bool
+	// parks is set by LoadToRun.
+	parks bool
 }
 
 func (l *loader) load(root *strict.Node, file string) *Config {
@@ -115,7 +123,7 @@ func (l *loader) load(root *strict.Node, file string) *Config {
 	}
 
 	cfg := &Config{
-		Files: l.Files, Site: l.Site, Store: site.Storage.Store, Payloads: site.Storage.payloads(root.Dir),
+		Files: l.Files, TextDigest: l.TextDigest, Site: l.Site, Store: site.Storage.Store, Payloads: site.Storage.payloads(root.Dir),
 		Listen: site.Listen, TLS: site.TLS, Console: site.Console,
 		Retention: top.Retention.Payloads, RecordRetention: top.Retention.Records, Reports: top.Reports,
 		Log: top.Log, Alerts: top.Alerts, Secrets: l.hidden(), Tests: l.tests,
@@ -130,7 +138,7 @@ func (l *loader) load(root *strict.Node, file string) *Config {
 	for _, c := range l.connectors {
 		cfg.FlowDigest = digest(cfg.FlowDigest, string(c.Address), c.Digest, string(c.RenamedFrom))
 		tellsOfRequeue := c.Requeued && len(c.Traits.Tells) > 0
-		c.Digest = digest(shared, string(c.Address), c.Digest, fmt.Sprint(c.Rule.OnError, c.Rule.Fallback, c.InOrder, tellsOfRequeue))
+		c.Digest = digest(shared, string(c.Address), c.Digest, fmt.Sprint(c.Rule.OnError, c.Rule.Fallback, c.InOrder, tellsOfRequeue), c.Unusable.String())
 		cfg.Nodes, digests = append(cfg.Nodes, c.Node), append(digests, digest(c.Digest, c.Description, string(c.RenamedFrom)))
 	}
 	slices.Sort(digests)

@@ -57,12 +57,17 @@ func (e *Engine) newBinding(node *config.Node, names rules.Names, site flow.Site
 	if e.store.Shared() {
 		b.areas = node.Areas()
 	}
-	b.connector = node.Type.New(node.Settings, flow.Env{
+	env := flow.Env{
 		Address: name, ID: node.Address, Inherited: names.InheritedBy(node.Address), Site: site, InOrder: node.InOrder, HasNext: len(node.Rule.Next) > 0,
 		Requeued: node.Requeued, Log: b.log, Now: e.opts.Now, Commons: &e.commons,
 		Retention: e.retentionByClock, Installation: e.installation,
 		State: state{e.store, node.Address}, Acks: ownAcks{acks{e}, b}, Trouble: e.trouble.of(node.Address),
-	})
+	}
+	if node.Unusable != nil {
+		b.connector = b.newStandIn(env)
+		return b
+	}
+	b.connector = node.Type.New(node.Settings, env)
 	if p, ok := b.connector.(flow.Poller); ok {
 		b.poll = newPoller(b, p)
 	}

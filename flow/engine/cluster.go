@@ -96,7 +96,7 @@ func (c *cluster) describe() store.Node {
 	cfg := c.engine.Config()
 	n := store.Node{Name: c.name, Polled: c.engine.polled(), Digest: cfg.FlowDigest}
 	for _, b := range c.engine.bindings() {
-		if b.Enabled {
+		if b.runs() {
 			n.Connectors = append(n.Connectors, b.Address)
 		}
 	}

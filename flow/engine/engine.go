@@ -172,6 +172,7 @@ func (e *Engine) Start(ctx context.Context) error {
 		b.start()
 	}
 	e.trouble.of("").Clear(record.ConditionReload)
+	e.tellOfUnusable()
 	e.housekeeping.rewind.soon()
 	e.tasks.start()
 	return nil

@@ -92,6 +92,8 @@ func (l *lane) holdReasonLocked() string {
 		return "is not in the flow file"
 	case !l.bound.Enabled:
 		return "has enabled: false"
+	case l.bound.Unusable != nil:
+		return "cannot start"
 	case l.paused:
 		return "is paused"
 	}

@@ -48,14 +48,23 @@ type listener struct {
 type connKey struct{}
 
 func routesOf(bindings []*binding) []flow.Route {
-	var routes []flow.Route
+	var routes, ofStandIns []flow.Route
 	for _, b := range bindings {
-		if r, ok := b.connector.(flow.Receiver); ok {
-			routes = append(routes, r.Receive(intake{b})...)
+		routes = append(routes, b.routesOf(b.connector)...)
+		if s, ok := b.connector.(standIn); ok {
+			ofStandIns = append(ofStandIns, s.routes...)
 		}
-		if r, ok := b.connector.(flow.AckReceiver); ok {
-			routes = append(routes, r.AckRoutes()...)
-		}
+	}
+	// Where a path is shared, a connector that runs comes first.
+	return append(routes, ofStandIns...)
+}
+
+func (b *binding) routesOf(connector flow.Connector) (routes []flow.Route) {
+	if r, ok := connector.(flow.Receiver); ok {
+		routes = r.Receive(intake{b})
+	}
+	if r, ok := connector.(flow.AckReceiver); ok {
+		routes = append(routes, r.AckRoutes()...)
 	}
 	return routes
 }

@@ -22,6 +22,8 @@ type Summary struct {
 	Batches []Waiting `json:"batches,omitempty"`
 	// Unpolled lists the sources whose last pass failed.
 	Unpolled []flow.Address `json:"unpolled,omitempty"`
+	// Parked lists the connectors that could not start.
+	Parked []flow.Address `json:"parked,omitempty"`
 	// Unsent says why alerts are still pending, or is "".
 	Unsent string `json:"unsent,omitempty"`
 }
@@ -33,7 +35,7 @@ type StepsAt struct {
 }
 
 // OK says that nothing failed.
-func (s Summary) OK() bool { return s.Failed == 0 && len(s.Unpolled) == 0 }
+func (s Summary) OK() bool { return s.Failed == 0 && len(s.Unpolled) == 0 && len(s.Parked) == 0 }
 
 // RunOnce takes what the sources hold, works it and all that was waiting to the end, sends the alerts
 // and stops. It waits out retries and acks, but not a pause, a quota, an answer that comes as a file or an open batch.
@@ -83,6 +85,9 @@ func (e *Engine) RunOnce(ctx context.Context) (Summary, error) {
 		sum.Unfinished += tally.Steps.Unfinished()
 	}
 	for _, b := range e.bindings() {
+		if b.cannotStart() != nil {
+			sum.Parked = append(sum.Parked, b.name)
+		}
 		if _, failed := b.polled(); failed {
 			sum.Unpolled = append(sum.Unpolled, b.name)
 		}

@@ -47,7 +47,7 @@ const mostSuggestions = 3
 
 // Plan returns what Reload would change, or why it cannot be done.
 func (e *Engine) Plan(ctx context.Context, cfg *config.Config) ([]Change, error) {
-	if err := e.checkFixed(cfg); err != nil {
+	if err := e.checkReloadable(cfg); err != nil {
 		return nil, err
 	}
 	s, err := e.planCatalog(ctx, cfg)
@@ -57,12 +57,12 @@ func (e *Engine) Plan(ctx context.Context, cfg *config.Config) ([]Change, error)
 	return e.changes(ctx, cfg, s)
 }
 
-func (e *Engine) checkFixed(cfg *config.Config) error {
+func (e *Engine) checkReloadable(cfg *config.Config) error {
 	old := e.Config()
 	if cfg.Site.Data != old.Site.Data || cfg.Store != old.Store || cfg.Payloads != old.Payloads || cfg.Console.Listen != old.Console.Listen {
 		return errors.New("data, store, payloads and console.listen cannot change while Waybill runs; restart it")
 	}
-	return nil
+	return e.checkUsable(cfg)
 }
 
 // changes compares a flow file with the one in force on this node.

@@ -105,6 +105,8 @@ func (e *Engine) Poll(ctx context.Context, connector flow.Address, by string) (P
 
 func (b *binding) canPoll() error {
 	switch {
+	case b.cannotStart() != nil:
+		return fmt.Errorf("%s cannot start: %s", b.name, b.cannotStart().Cause)
 	case b.poll == nil && b.Rule.Batch.IsZero():
 		return fmt.Errorf("%s has the type %s, which does not look for files; name a source that polls, or a batch", b.name, b.Type.Name)
 	case !b.Enabled:

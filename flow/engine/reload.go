@@ -31,6 +31,7 @@ func (e *Engine) Reload(ctx context.Context, cfg *config.Config) ([]Change, erro
 		e.opts.Sink.Reload(cfg)
 	}
 	e.trouble.of("").Clear(record.ConditionReload)
+	e.tellOfUnusable()
 	e.tell(changes)
 	e.housekeeping.wakeAll()
 	if e.cluster != nil {
@@ -41,7 +42,7 @@ func (e *Engine) Reload(ctx context.Context, cfg *config.Config) ([]Change, erro
 }
 
 func (e *Engine) replace(ctx context.Context, cfg *config.Config) ([]Change, error) {
-	if err := e.checkFixed(cfg); err != nil {
+	if err := e.checkReloadable(cfg); err != nil {
 		return nil, err
 	}
 	s, err := e.saveCatalog(ctx, cfg)

@@ -78,7 +78,10 @@ func (l *lane) slowNotice(late []record.Step, b *binding) record.Notice {
 		Hint:  "It is kept, and goes on by itself.",
 		Next:  flow.Action{Purpose: "To see it", Command: "waybill show " + s.Job},
 	}
-	if reason := l.holdReason(); reason != "" {
+	if unusable := b.cannotStart(); unusable != nil {
+		f.Cause += ", because the connector cannot start: " + unusable.Cause
+		f.Hint, f.Next = unusable.Hint, unusable.Next
+	} else if reason := l.holdReason(); reason != "" {
 		f.Cause += ", because the connector " + reason
 		f.Hint = "It is kept, and goes on once the connector is enabled and resumed."
 		f.Next = flow.Action{Purpose: "To resume it", Command: "waybill resume " + string(b.name)}

@@ -35,8 +35,9 @@ type ConnectorStatus struct {
 	QuotaFrees time.Time `json:"quota_frees,omitzero"`
 	// Batches is set while steps are in any.
 	Batches *Waiting `json:"batches,omitempty"`
-	// Parked says that the connector is not in the flow file.
-	Parked bool `json:"parked"`
+	// Parked says that the connector is not in the flow file, or cannot start on this node. CannotStart says why not.
+	Parked      bool          `json:"parked"`
+	CannotStart *flow.Failure `json:"cannot_start,omitempty"`
 	// Stranded counts the uploads on this node that wait for a rename which can no longer come.
 	Stranded int `json:"stranded,omitempty"`
 	// Left is the files that a polled source saw on its last pass and does not take.
@@ -45,6 +46,9 @@ type ConnectorStatus struct {
 	Down   bool    `json:"down"`
 	Outage *Outage `json:"outage,omitempty"`
 }
+
+// Gone says that the connector is parked because it is not in the flow file.
+func (s ConnectorStatus) Gone() bool { return s.Parked && s.CannotStart == nil }
 
 // Unfinished counts the steps that are waiting, being sent or in a batch.
 func (s ConnectorStatus) Unfinished() int {
@@ -70,6 +74,8 @@ func (e *Engine) Status(ctx context.Context) ([]ConnectorStatus, error) {
 	for _, b := range e.bindings() {
 		s := b.lane.status(tallies[b.Address])
 		s.Type, s.Role, s.Enabled = b.Type.Name, b.Type.Role, b.Enabled
+		s.CannotStart = b.cannotStart()
+		s.Parked = s.CannotStart != nil
 		if s.Queued+s.Retrying > 0 {
 			s.QuotaFrees = e.quotaFrees(ctx, b)
 		}

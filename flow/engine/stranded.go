@@ -39,7 +39,7 @@ func (e *Engine) listens(connector flow.Address) bool {
 		return false
 	}
 	_, listens := b.connector.(flow.Listener)
-	return listens
+	return listens || b.Unusable != nil // they wait for it, and it has its own alert
 }
 
 // checkStranded runs on every node, since each has a data folder of its own.

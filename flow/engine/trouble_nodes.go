@@ -16,7 +16,7 @@ func (t *troubles) isLocal(c condition) bool {
 	switch c.kind {
 	case record.ConditionWentBack, record.ConditionSlow, record.ConditionParked, record.ConditionCertificate, record.ConditionTend:
 		return false
-	case record.ConditionListen, record.ConditionStranded, record.ConditionLease:
+	case record.ConditionListen, record.ConditionStranded, record.ConditionLease, record.ConditionUnusable:
 		return true
 	}
 	if l := t.engine.knownLane(c.connector); l != nil {

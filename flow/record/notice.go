@@ -22,6 +22,7 @@ const (
 const (
 	ConditionSlow        = "slow"        // steps are unfinished past warn_after
 	ConditionParked      = "parked"      // steps wait at a connector that is gone
+	ConditionUnusable    = "unusable"    // a connector cannot start, for want of a usable file or a variable
 	ConditionStranded    = "stranded"    // uploads that are not jobs yet wait at a source that is gone
 	ConditionDisk        = "disk"        // the data folder's disk is filling
 	ConditionStore       = "store"       // the store cannot be read or written

@@ -47,7 +47,7 @@ func (a *app) withClient(ctx context.Context, mode access, use func(*api.Client)
 		if mode == reading {
 			return service.OpenToRead(ctx, a.flowFile, at, a.types)
 		}
-		cfg, _, err := service.Load(a.flowFile, a.types)
+		cfg, _, err := service.LoadToRun(a.flowFile, a.types)
 		if err != nil {
 			return nil, err
 		}

@@ -25,8 +25,7 @@ func (a *app) filterFlags(cmd *cobra.Command) *filters {
 	f, flags := new(filters), cmd.Flags()
 	flags.SortFlags = false
 	choiceFlag(cmd, &f.Status, "status", "a step's state", store.Statuses()...)
-	flags.StringVar(&f.Flow, "flow", "", "the flow's `NAME`")
-	flags.StringVar(&f.Connector, "connector", "", "the connector's `NAME`, or flow/name")
+	a.connectorFlags(cmd, &f.Filter)
 	choiceFlag(cmd, &f.Class, "class", "the failure's class", flow.Classes()...)
 	flags.StringVar(&f.Name, "name", "", "the file's name, or a `GLOB` such as 'inv-*.xml', in any letter case")
 	flags.StringVar(&f.Search, "search", "", "`WORDS` that a name holds, in any order, or the ID of a job or step")
@@ -34,21 +33,38 @@ func (a *app) filterFlags(cmd *cobra.Command) *filters {
 	flags.StringVar(&f.Batch, "batch", "", "the members of the batch whose job has this `ID`")
 	flags.StringVar(&f.since, "since", "", "received at or after `WHEN`: 2h (ago), 09:00 (today), 2027-01-31, '2027-01-31 09:00' or RFC 3339")
 	flags.StringVar(&f.until, "until", "", "received up to `WHEN`; a date includes its whole day")
-	_ = cmd.RegisterFlagCompletionFunc("flow", a.completeNames(flow.Address.Flow))
-	_ = cmd.RegisterFlagCompletionFunc("connector", a.completeNames(address))
 	for _, name := range []string{"name", "search", "ref", "batch", "since", "until"} {
 		_ = cmd.RegisterFlagCompletionFunc(name, cobra.NoFileCompletions)
 	}
 	return f
 }
 
+// connectorFlags adds the filters that choose connectors.
+func (a *app) connectorFlags(cmd *cobra.Command, f *store.Filter) {
+	cmd.Flags().StringVar(&f.Flow, "flow", "", "the flow's `NAME`")
+	cmd.Flags().StringVar(&f.Connector, "connector", "", "the connector's `NAME`, or flow/name")
+	_ = cmd.RegisterFlagCompletionFunc("flow", a.completeNames(flow.Address.Flow))
+	_ = cmd.RegisterFlagCompletionFunc("connector", a.completeNames(address))
+}
+
+// refuseEmpty keeps an unset shell variable from widening what a command acts on.
+func refuseEmpty(cmd *cobra.Command, names ...string) error {
+	for _, name := range names {
+		if flag := cmd.Flag(name); flag != nil && flag.Changed && strings.TrimSpace(flag.Value.String()) == "" {
+			return usagef("--%s is empty", name)
+		}
+	}
+	return nil
+}
+
+func (a *app) noConnectorFits(f store.Filter) error {
+	return usagef("no connector fits %s; see their names with: %s", engine.FilterFlags(f), a.command("status"))
+}
+
 // filter reads the flags' times in the flow file's zone.
 func (a *app) filter(cmd *cobra.Command, f *filters) (filter store.Filter, err error) {
-	// An unset shell variable must not widen what a command acts on.
-	for _, name := range []string{"flow", "connector", "name", "search", "ref", "batch", "since", "until"} {
-		if flag := cmd.Flag(name); flag != nil && flag.Changed && strings.TrimSpace(flag.Value.String()) == "" {
-			return filter, usagef("--%s is empty", name)
-		}
+	if err := refuseEmpty(cmd, "flow", "connector", "name", "search", "ref", "batch", "since", "until"); err != nil {
+		return filter, err
 	}
 	if _, err := a.locate(); err != nil {
 		return filter, err

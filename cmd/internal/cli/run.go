@@ -28,6 +28,9 @@ func (a *app) runCommand() *cobra.Command {
 
 SIGHUP reloads the flow file. If the new one has errors, the old flows run on.
 
+A connector that lacks its key, certificate or variable is parked with an alert, and
+the others start.
+
 With --once, take what the sources hold now, work it to the end (waiting out
 retries and acks), send the mail, and exit 1 if anything failed. Files that
 wait at an ack.wait, or in a batch that is not due, are left for a
@@ -41,7 +44,7 @@ later run.`,
 			signal.Notify(hangUps, syscall.SIGHUP)
 			// A reader of the log that goes away must not take the engine with it.
 			signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-			cfg, warnings, err := service.Load(a.flowFile, a.types)
+			cfg, warnings, err := service.LoadToRun(a.flowFile, a.types)
 			if err != nil {
 				return err
 			}
@@ -80,6 +83,7 @@ func serve(ctx context.Context, s *server.Server, hangUps <-chan os.Signal, watc
 	}
 	var watching sync.WaitGroup
 	defer watching.Wait()
+	watching.Go(func() { s.Revive(ctx) })
 	if watch {
 		watching.Go(func() { s.Watch(ctx) })
 	}
@@ -134,6 +138,9 @@ func (a *app) runOnce(ctx context.Context, s *server.Server) error {
 		}
 		for _, source := range sum.Unpolled {
 			a.sayf("%s could not look for files. See why with: %s", source, a.command("status"))
+		}
+		for _, connector := range sum.Parked {
+			a.sayf("%s could not start. See why with: %s", connector, a.command("check"))
 		}
 		if sum.Unsent != "" {
 			a.sayf("%s. The next run tries again.", sum.Unsent)

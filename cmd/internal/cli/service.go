@@ -87,7 +87,7 @@ func (a *app) runAsService(ctx context.Context, log io.Writer) (err error) {
 	if err := os.Chdir(filepath.Dir(a.flowFile)); err != nil {
 		return err
 	}
-	cfg, warnings, err := service.Load(a.flowFile, a.types)
+	cfg, warnings, err := service.LoadToRun(a.flowFile, a.types)
 	if err != nil {
 		return err
 	}

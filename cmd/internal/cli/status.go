@@ -2,17 +2,22 @@ package cli
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/waybill-flow/waybill/alerts"
 	"github.com/waybill-flow/waybill/cmd/internal/api"
 	"github.com/waybill-flow/waybill/flow"
 	"github.com/waybill-flow/waybill/flow/engine"
+	"github.com/waybill-flow/waybill/flow/record"
+	"github.com/waybill-flow/waybill/flow/store"
 )
 
 func (a *app) statusCommand() *cobra.Command {
-	return a.reports(&cobra.Command{
+	var only store.Filter
+	cmd := &cobra.Command{
 		Use:   "status",
 		Short: "Show each connector's counts, and what is down or paused",
 		Long: `Say whether the engine runs, how many steps each connector has in each state, which
@@ -21,19 +26,31 @@ wait to be sent.
 
 DONE counts the files that a source received, and elsewhere the steps that succeeded.`,
 		Example: `  waybill status
+  waybill status --flow invoices --connector acme
   waybill status --json`,
 		Args: noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			status, err := call(cmd.Context(), a, reading, api.GetStatus, api.None{})
-			if err == nil {
-				a.report(status, func() { a.printStatus(status) })
+			if err := refuseEmpty(cmd, "flow", "connector"); err != nil {
+				return err
 			}
-			return err
+			status, err := call(cmd.Context(), a, reading, api.GetStatus, api.None{})
+			if err != nil {
+				return err
+			}
+			status.Connectors = slices.DeleteFunc(status.Connectors, func(c engine.ConnectorStatus) bool { return !only.Names(c.Connector) })
+			status.Silences = slices.DeleteFunc(status.Silences, func(s alerts.Silence) bool { return !only.Names(s.Connector) })
+			if len(status.Connectors) == 0 && status.Unloaded == "" {
+				return a.noConnectorFits(only)
+			}
+			a.report(status, func() { a.printStatus(status, only) })
+			return nil
 		},
-	})
+	}
+	a.connectorFlags(cmd, &only)
+	return a.reports(cmd)
 }
 
-func (a *app) printStatus(s api.Status) {
+func (a *app) printStatus(s api.Status, only store.Filter) {
 	if s.Running {
 		a.sayf("Waybill is running as process %d, since %s.", s.PID, a.when(s.Started))
 	} else if len(s.Nodes) > 0 {
@@ -62,6 +79,10 @@ func (a *app) printStatus(s api.Status) {
 			a.sayf("\n%s has been down since %s.", c.Connector, a.when(c.Outage.Since))
 			a.failure("  ", &c.Outage.Failure)
 		}
+		if c.CannotStart != nil {
+			a.sayf("\n%s cannot start, so it is parked.", c.Connector)
+			a.failure("  ", c.CannotStart)
+		}
 		if c.Paused {
 			a.sayf("\n%s is paused. Go on with: %s", c.Connector, a.command("resume %s", c.Connector))
 		}
@@ -78,7 +99,7 @@ func (a *app) printStatus(s api.Status) {
 			a.sayf("\n%s has %s stranded before the rename, in the data folder under waiting/%[1]s. Put the connector back, or submit and delete them.",
 				c.Connector, flow.Plural(c.Stranded, "upload"))
 		}
-		if c.Parked && c.Unfinished()+c.Failed > 0 {
+		if c.Gone() && c.Unfinished()+c.Failed > 0 {
 			a.sayf("\n%s is no longer in the flow file, so its steps are parked. Put it back, or run: %s", c.Connector, a.command("cancel --connector %s", c.Connector))
 		}
 	}
@@ -92,7 +113,8 @@ func (a *app) printStatus(s api.Status) {
 		a.sayf("")
 	}
 	if failed > 0 {
-		a.sayf("%s: %s", flow.Plural(failed, "failed step"), a.command("jobs --status failed"))
+		only.Status = string(record.Failed)
+		a.sayf("%s: %s", flow.Plural(failed, "failed step"), a.command("jobs %s", engine.FilterFlags(only)))
 	}
 	if s.Incidents > 0 {
 		a.sayf("%s: %s", flow.Plural(s.Incidents, "open incident"), a.command("incidents"))

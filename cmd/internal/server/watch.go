@@ -20,7 +20,7 @@ func (s *Server) Watch(ctx context.Context) {
 		case <-time.After(wait):
 		}
 		started := time.Now()
-		cfg, problems, _ := service.Load(s.FlowFile, s.Types)
+		cfg, problems, _ := service.LoadToRun(s.FlowFile, s.Types)
 		// A file that is slow to load is looked at less often.
 		wait = max(watchEvery, 50*time.Since(started))
 		now := problems.String()

@@ -72,7 +72,7 @@ func (s *Service) Reload(ctx context.Context, by string, dryRun bool) (Reloaded,
 }
 
 func (s *Service) prepare(ctx context.Context) (cfg *config.Config, r Reloaded, commit func(), err error) {
-	cfg, r.Warnings, err = Load(s.FlowFile, s.Types)
+	cfg, r.Warnings, err = LoadToRun(s.FlowFile, s.Types)
 	if err != nil {
 		return nil, r, nil, err
 	}

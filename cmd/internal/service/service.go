@@ -24,7 +24,15 @@ func (e *FlowFileError) Error() string { return e.Err.Error() }
 
 // Load reads a flow file that may use these connector types, and returns its warnings or a *FlowFileError.
 func Load(path string, types []flow.Type) (*config.Config, config.Problems, error) {
-	cfg, problems := config.Load(path, types)
+	return loaded(config.Load(path, types))
+}
+
+// LoadToRun is Load for an engine, which parks the connectors that cannot start.
+func LoadToRun(path string, types []flow.Type) (*config.Config, config.Problems, error) {
+	return loaded(config.LoadToRun(path, types))
+}
+
+func loaded(cfg *config.Config, problems config.Problems) (*config.Config, config.Problems, error) {
 	if cfg == nil {
 		return nil, problems, &FlowFileError{problems.Err()}
 	}

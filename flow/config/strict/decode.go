@@ -26,6 +26,11 @@ type Decoder struct {
 	Lenient bool
 	// WithoutSecrets is Lenient for the values of a flow.Secret alone.
 	WithoutSecrets bool
+	// TextDigest covers the bytes of Files.
+	TextDigest string
+
+	// excusesOutside is set during DecodeUsable.
+	excusesOutside bool
 
 	problems Problems
 	reported map[Problem]bool
@@ -55,6 +60,8 @@ type Result struct {
 	Digest string
 	// Lacks are the variables and files that a lenient decoder did without.
 	Lacks []string
+	// Unusable are the faults that DecodeUsable has let pass.
+	Unusable Problems
 
 	// values are what Digest covers, by their paths, and linkPaths those that hold links.
 	values    map[string]string
@@ -97,7 +104,7 @@ func (d *Decoder) Decode(n *Node, name string, target any, sharers ...reflect.Ty
 	r.setDefaults(n, v, "")
 	ok := r.decode(n, v, Field{}, "", nil)
 	result := Result{OK: ok, Links: r.links, WaitLinks: r.waitLinks, Misplaced: r.excused, Lacks: r.lacks, values: r.recorded, linkPaths: r.linkPaths}
-	result.Digest = result.DigestWithout()
+	result.Digest, result.Unusable = result.DigestWithout(), r.unusable
 	return result
 }
 
@@ -145,6 +152,9 @@ type run struct {
 	lacks []string
 	// absent are the paths at which there is nothing.
 	absent []*Node
+	// outside are the values that name a file or come from a variable, and unusable is as in Result.
+	outside  []*Node
+	unusable Problems
 }
 
 // scope is a mapping that is being decoded into a struct.
@@ -290,7 +300,7 @@ func (r *run) check(n *Node, v reflect.Value) bool {
 	ok := true
 	for _, checker := range hooks[flow.Checker](v) {
 		for _, p := range checker.Check(r.Site) {
-			if !p.Warning && r.excuses(n.Nearest(p.Key)) {
+			if at := n.Nearest(p.Key); !p.Warning && (r.excuses(at) || r.blamesOutside(at, p)) {
 				continue
 			}
 			r.report(n.Nearest(p.Key).Place, r.scrub(p.Text), p.Warning)

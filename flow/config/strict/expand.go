@@ -28,6 +28,9 @@ func (r *run) expand(n *Node) (text string, ok bool) {
 		value, err := r.lookUp(written, n.Dir)
 		if err != nil && r.Lenient && variable.MatchString(written) {
 			r.lack(written)
+			if r.excusesOutside {
+				r.noteUnusable(n, err.Error())
+			}
 		} else if err != nil {
 			r.Errorf(n.Place, "%v", err)
 		}

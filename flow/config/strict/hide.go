@@ -92,11 +92,14 @@ func (r *run) keepURLPasswords(text string) {
 	}
 }
 
+func isText(t reflect.Type) bool {
+	return t.Kind() == reflect.String || ParsesText(t) && t.Kind() == reflect.Struct
+}
+
 // keepVariables hides the variables that went into text, the value of a setting of type t.
 func (r *run) keepVariables(text string, t reflect.Type, f Field) {
-	isText := t.Kind() == reflect.String || ParsesText(t) && t.Kind() == reflect.Struct
 	isPublic := len(f.Enum) > 0 || t == reflect.TypeFor[flow.Path]() || t == reflect.TypeFor[flow.Link]() || t == reflect.TypeFor[flow.WaitLink]() || slices.Contains(publicKeys, f.Key)
-	if len(r.used) == 0 || !isText || isPublic {
+	if len(r.used) == 0 || !isText(t) || isPublic {
 		return
 	}
 	origin := ""

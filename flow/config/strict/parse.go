@@ -2,7 +2,9 @@ package strict
 
 import (
 	"bytes"
+	"crypto/sha256"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -34,6 +36,7 @@ func (d *Decoder) ReadFile(path string) *Node {
 func (d *Decoder) read(path string) (text []byte, dir string, ok bool) {
 	d.Files = append(d.Files, path)
 	text, err := readSmall(path)
+	d.TextDigest = fmt.Sprintf("%x", sha256.Sum256(append([]byte(d.TextDigest), text...)))
 	if err == nil {
 		dir, err = filepath.Abs(filepath.Dir(path))
 	}

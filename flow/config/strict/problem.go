@@ -28,6 +28,10 @@ type Problem struct {
 	Warning bool   `json:"warning"`
 }
 
+func newProblem(at Place, text string, warning bool) Problem {
+	return Problem{at.File, at.Line, at.Column, strings.Join(strings.Fields(text), " "), warning}
+}
+
 func (p Problem) String() string {
 	place := Place{p.File, p.Line, p.Column}.String()
 	if p.Warning {
@@ -78,7 +82,7 @@ func (d *Decoder) report(at Place, text string, warning bool) {
 	if !warning {
 		d.errors++
 	}
-	p := Problem{at.File, at.Line, at.Column, strings.Join(strings.Fields(text), " "), warning}
+	p := newProblem(at, text, warning)
 	if d.reported[p] {
 		return
 	}

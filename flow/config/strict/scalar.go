@@ -32,18 +32,21 @@ func (r *run) scalar(n *Node, v reflect.Value, f Field, path string) bool {
 		return false
 	}
 	lenient, faults := r.Lenient, r.errors
-	r.Lenient = lenient && !shapesFlow(v.Type(), f) || r.WithoutSecrets && v.Type() == reflect.TypeFor[flow.Secret]()
+	r.Lenient = lenient && !shapesFlow(v.Type(), f) || r.WithoutSecrets && v.Type() == reflect.TypeFor[flow.Secret]() ||
+		r.excusesOutside && canWaitFor(v.Type(), f)
 	r.used = nil
 	text, ok := r.expand(n)
 	r.Lenient = lenient
 	if !ok {
-		return (lenient || r.WithoutSecrets) && r.errors == faults
+		return (lenient || r.WithoutSecrets || r.excusesOutside) && r.errors == faults
+	}
+	if r.excusesOutside && len(r.used) > 0 && canWaitFor(v.Type(), f) {
+		r.outside = append(r.outside, n)
 	}
 	r.keepVariables(text, v.Type(), f)
 	r.keepURLPasswords(text)
 	if text == "" && f.Required && !strings.HasSuffix(path, "]") {
-		r.Errorf(n.Place, "%s is empty; give it a value", r.called(path))
-		return false
+		return r.refuseValue(n, r.called(path)+" is empty; give it a value")
 	}
 	err := r.set(n, v, f, path, text)
 	r.keepSecrets(v)
@@ -55,11 +58,10 @@ func (r *run) scalar(n *Node, v reflect.Value, f Field, path string) bool {
 		if len(Fields(t)) > 0 && !hasKey(Fields(t), text) {
 			r.hidden[text] = ""
 		}
-		r.Errorf(n.Place, "%s: %s", r.called(path), r.scrub(err.Error()))
+		return r.refuseValue(n, r.called(path)+": "+r.scrub(err.Error()))
 	default:
-		r.Errorf(n.Place, "%s %s: %v", r.called(path), Quote(n.Text), err)
+		return r.refuseValue(n, fmt.Sprintf("%s %s: %v", r.called(path), Quote(n.Text), err))
 	}
-	return false
 }
 
 func notScalar(n *Node) string {
@@ -86,6 +88,7 @@ func (r *run) set(n *Node, v reflect.Value, f Field, path, text string) (err err
 			return err
 		}
 		r.noteIfAbsent(n, text)
+		r.noteIfFile(n, f, text)
 		sum = r.sum(text)
 		if strings.Contains(n.Text, "${") {
 			r.hidden[text] = n.Text
