@@ -32,7 +32,7 @@ func (s *settings) Traits() flow.Traits {
 		Workers: 64, Repeat: flow.RepeatSafe, Remembers: s.Window,
 		OnRepeat: "It remembers a key for " + flow.FormatDuration(s.Window) + ". A repeat within that time goes no further, " +
 			"unless the first was canceled, superseded or rejected before any delivery. " +
-			"To let one through, retry its step by its own ID with --force.",
+			"An operator can let one through, as its failure says.",
 	}
 }
 

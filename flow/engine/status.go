@@ -33,6 +33,8 @@ type ConnectorStatus struct {
 	Paused  bool `json:"paused"`
 	// QuotaFrees is when the next step may go, while steps wait for a used-up quota.
 	QuotaFrees time.Time `json:"quota_frees,omitzero"`
+	// Deadline is set if the connector has one.
+	Deadline *Deadline `json:"deadline,omitempty"`
 	// Batches is set while steps are in any.
 	Batches *Waiting `json:"batches,omitempty"`
 	// Parked says that the connector is not in the flow file, or cannot start on this node. CannotStart says why not.
@@ -92,6 +94,10 @@ func (e *Engine) Status(ctx context.Context) ([]ConnectorStatus, error) {
 			}
 		}
 		s.Batches, err = e.waitingAt(ctx, b.Address, tallies[b.Address])
+		if err != nil {
+			return nil, err
+		}
+		s.Deadline, err = b.deadline(ctx)
 		if err != nil {
 			return nil, err
 		}

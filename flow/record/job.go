@@ -1,6 +1,7 @@
 package record
 
 import (
+	"slices"
 	"strings"
 	"time"
 
@@ -134,6 +135,11 @@ func (c Counts) Status() Status {
 		return StatusCanceled
 	}
 	return StatusSucceeded
+}
+
+// Mixed says that the steps are not all in one state.
+func (c Counts) Mixed() bool {
+	return !slices.ContainsFunc(StepStates(), func(state StepState) bool { return c.Of(state) == c.Total() })
 }
 
 func (c Counts) String() string {

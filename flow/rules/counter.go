@@ -28,7 +28,7 @@ func Draw(d flow.Draw, earlier Run, next int64, shown string) (Run, *flow.Failur
 	}
 	if wanted.End()-1 > highest {
 		return Run{}, flow.Fail(flow.Denied, "the counter %q stands at %d, and its numbers end at %d", shown, next, highest).
-			WithHint("Agree with the partner on a number to start again at, and set it with waybill counters set --force.").ThenRetry()
+			WithHint("Agree with the partner on a number to start again at, and set it with waybill counters set.").ThenRetry()
 	}
 	return wanted, nil
 }

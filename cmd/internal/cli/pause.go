@@ -36,6 +36,9 @@ func (a *app) pauseOrResume(e api.Endpoint[api.ConnectorRequest, engine.Connecto
 		a.report(c, func() {
 			if c.Paused {
 				a.sayf("%s is paused. Its files wait until: %s", c.Connector, a.command("resume %s", c.Connector))
+				if c.Deadline != nil {
+					a.sayf("%s", c.Deadline.Warning(a.when))
+				}
 			} else if !c.Enabled {
 				a.sayf("%s is resumed, but stays off while the flow file has `enabled: false`.", c.Connector)
 			} else {

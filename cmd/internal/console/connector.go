@@ -1,6 +1,7 @@
 package console
 
 import (
+	"context"
 	"html/template"
 	"slices"
 
@@ -20,6 +21,8 @@ const queueShown = 20
 type connectorRow struct {
 	engine.ConnectorStatus
 	Silence *alerts.Silence
+	// Retry is why its oldest retrying step is. Only noteRetry sets it.
+	Retry *flow.Failure
 }
 
 func rowsOf(status api.Status) []connectorRow {
@@ -31,6 +34,17 @@ func rowsOf(status api.Status) []connectorRow {
 		}
 	}
 	return rows
+}
+
+func (c *console) noteRetry(ctx context.Context, r *connectorRow) error {
+	if r.Retrying == 0 {
+		return nil
+	}
+	for step, err := range c.Engine.Store().Steps(ctx, store.Filter{Connector: string(r.Connector), Status: string(record.Retrying)}) {
+		r.Retry = step.Failure
+		return err
+	}
+	return nil
 }
 
 // Waiting is the pages' word for the unfinished steps.
@@ -97,6 +111,7 @@ func (r connectorRow) DoneRows() string {
 type connectorView struct {
 	connectorRow
 	Description string
+	Settings    []flow.Fact
 	// Polls says that it is a source that looks for files.
 	Polls        bool
 	Picture      template.HTML
@@ -145,11 +160,12 @@ func (c *console) connector(v *visit) (*page, error) {
 	}
 	view := connectorView{connectorRow: rows[at], Picture: c.picture(rows, address.Flow(), address), Certificates: c.Engine.Certificates()[address]}
 	view.Facts = c.facts(v, address)
-	if node := c.Engine.Config().Node(address); node != nil {
-		view.Polls = node.Polls()
+	cfg := c.Engine.Config()
+	if node := cfg.Node(address); node != nil {
+		view.Polls, view.Description, view.Settings = node.Polls() && !view.Parked, node.Description, settingsOf(cfg, node)
 	}
-	if node := c.Engine.Config().Node(address); node != nil {
-		view.Description = node.Description
+	if err := c.noteRetry(v.Context(), &view.connectorRow); err != nil {
+		return nil, err
 	}
 	unfinished := store.Filter{Connector: string(address), States: []record.StepState{record.Queued, record.Sending, record.Retrying, record.AwaitingAck, record.Batched}}
 	for step, err := range c.Engine.Store().Steps(v.Context(), unfinished) {

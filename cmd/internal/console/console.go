@@ -66,7 +66,7 @@ func Handler(s *service.Service, token string) http.Handler {
 		"GET /activity":               c.live(c.activity),
 		"POST /logout":                c.logout,
 		"POST /poll":                  operatorsOnly(c.poll),
-		"POST /pause":                 operatorsOnly(c.switching(api.Pause, "%s is paused. Its files wait, and nothing is lost.")),
+		"POST /pause":                 operatorsOnly(c.switching(api.Pause, "%s is paused. Its files wait.")),
 		"POST /resume":                operatorsOnly(c.switching(api.Resume, "%s is resumed.")),
 		"POST /silence":               operatorsOnly(c.silence),
 		"/":                           func(*visit) (*page, error) { return nil, notFound("There is no page at this address.") },

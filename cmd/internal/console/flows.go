@@ -14,7 +14,7 @@ import (
 // counts is the two things that matter most, for a box of the graph.
 func (r connectorRow) counts() string {
 	var parts []string
-	if state := r.State(); state == "paused" || state == "down" || state == "over_quota" {
+	if state := r.State(); state == "paused" || state == "parked" || state == "down" || state == "over_quota" {
 		parts = append(parts, badgeOf(state).Label)
 	}
 	if r.Failed > 0 {
@@ -48,6 +48,9 @@ func (c *console) picture(rows []connectorRow, flowName string, current flow.Add
 		n.Link, n.Counts, n.Status = connectorPath(n.Address), row.counts(), badgeOf(row.State()).Tone
 		if row.Failed > 0 {
 			n.Status = "bad"
+		}
+		if row.Down || row.CannotStart != nil {
+			n.Status = "bad down"
 		}
 		if n.Address == current {
 			n.Status += " current"

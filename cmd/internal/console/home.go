@@ -56,6 +56,9 @@ func (c *console) home(v *visit) (p *page, err error) {
 		h.Waiting, h.Failed = h.Waiting+row.Waiting(), h.Failed+row.Failed
 		told := slices.ContainsFunc(h.Incidents, func(i incidentView) bool { return i.Connector == row.Connector })
 		if idle := !row.Enabled && !row.Parked && row.Waiting() == 0; row.holds() && !idle || row.Retrying > 0 || row.Failed > 0 && !told {
+			if err := c.noteRetry(ctx, &row); err != nil {
+				return nil, err
+			}
 			h.Attention = append(h.Attention, row)
 		}
 	}

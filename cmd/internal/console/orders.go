@@ -153,7 +153,11 @@ func (c *console) switching(e api.Endpoint[api.ConnectorRequest, engine.Connecto
 		if err != nil {
 			return nil, err
 		}
-		c.sessions.flash(v, fmt.Sprintf(report, status.Connector))
+		text := fmt.Sprintf(report, status.Connector)
+		if status.Paused && status.Deadline != nil {
+			text += " " + status.Deadline.Warning(c.clock)
+		}
+		c.sessions.flash(v, text)
 		return v.redirect(v.back())
 	}
 }

@@ -14,8 +14,8 @@ import (
 
 	"github.com/waybill-flow/waybill/cmd/internal/service"
 	"github.com/waybill-flow/waybill/flow"
+	"github.com/waybill-flow/waybill/flow/engine"
 	"github.com/waybill-flow/waybill/flow/plumbing/display"
-	"github.com/waybill-flow/waybill/notify"
 )
 
 // words are the functions that templates call.
@@ -28,10 +28,10 @@ func (c *console) words() template.FuncMap {
 		"look":      func(state any) badge { return badgeOf(fmt.Sprint(state)) },
 		// Outside text goes through these, which spell out the marks that would reorder or hide it.
 		"name":     display.Name,
-		"line":     flow.Line,
-		"prose":    display.Prose,
+		"line":     func(text string) string { return flow.Line(c.inZone(text)) },
+		"prose":    func(text string) string { return display.Prose(c.inZone(text)) },
 		"sentence": sentence,
-		"mend":     notify.Mend,
+		"mend":     mend,
 		"version":  func() string { return version },
 		"lower":    strings.ToLower,
 		"number":   number,
@@ -41,7 +41,9 @@ func (c *console) words() template.FuncMap {
 		"took":     func(from, to time.Time) string { return flow.FormatDuration(to.Sub(from)) },
 		"clock":    c.clock,
 		"stamp":    func(t time.Time) string { return t.In(c.zone()).Format("2006-01-02T15:04:05.000Z07:00") },
-		"zone":     func() string { return time.Now().In(c.zone()).Format("MST") },
+		"zone":     c.zoneName,
+		"offset":   c.zoneOffset,
+		"deadline": func(d *engine.Deadline) string { return d.Warning(c.clock) },
 	}
 }
 

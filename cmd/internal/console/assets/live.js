@@ -9,6 +9,7 @@ const parse = html => new DOMParser().parseFromString(html, 'text/html');
 let etag = '', wait = QUICK, timer, flashTimer, held = false, lastHeard = new Date();
 // skew is how far the server's clock is ahead. round tells a poll that it has been overtaken.
 let skew = 0, round = 0;
+let centred;
 
 function morph(old, fresh) {
   if (old.nodeType !== Node.ELEMENT_NODE) {
@@ -50,6 +51,7 @@ function show(page) {
   countDown(page);
   morphChildren(document.body, page.body);
   document.title = page.title;
+  centre();
   if (document.activeElement === focused) return;
   // A button that has done its work hands the focus to its neighbour.
   const heir = focused.isConnected ? focused : around?.isConnected && around.querySelector('a, button, summary');
@@ -64,6 +66,11 @@ function countDown(root) {
     const text = from < 0 ? 'due, ' : `in ${parts.slice(from, from + 2).map(([n, unit]) => Math.floor(n) + unit).join(' ')}, `;
     if (element.textContent !== text) element.textContent = text;
   }
+}
+
+// clock gives a time in the flow file's zone, like all others on the page.
+function clock(time) {
+  return new Date(time.getTime() + skew + 1000 * byId('offline').dataset.offset).toISOString().slice(11, 19);
 }
 
 function say(id, text) {
@@ -104,7 +111,7 @@ async function poll() {
     trouble = 'Waybill cannot be reached.';
   }
   if (!trouble) lastHeard = new Date();
-  say('offline', trouble && `${trouble} This page is as it was at ${lastHeard.toLocaleTimeString([], {hourCycle: 'h23', timeZoneName: 'short'})}, and keeps trying.`);
+  say('offline', trouble && `${trouble} This page is as it was at ${clock(lastHeard)}, and keeps trying.`);
   pulse(trouble ? 'Offline' : 'Live');
   // A page that is slow to make is asked for less often.
   timer = setTimeout(poll, trouble ? SLOW : Math.max(wait, Math.min(5 * (Date.now() - started), PATIENCE)));
@@ -130,10 +137,15 @@ async function act(form, button) {
   }
 }
 
-// centre scrolls a graph that is wider than the screen to the page's connector.
+// centre scrolls a graph that is wider than the screen to the page's connector, or else to the worst trouble.
+// It leaves the reader's own scrolling alone until that is another connector.
 function centre() {
-  const picture = byId('picture'), box = picture?.querySelector('.current')?.getBoundingClientRect();
-  if (box) picture.scrollLeft += box.left + (box.width - innerWidth) / 2;
+  const picture = byId('picture');
+  const node = ['.current', '.down', '.bad', '.warn'].map(kind => picture?.querySelector(kind)).find(Boolean);
+  if (!node || node === centred) return;
+  centred = node;
+  const box = node.getBoundingClientRect();
+  picture.scrollLeft += box.left + (box.width - innerWidth) / 2;
 }
 
 document.documentElement.classList.add('scripted');
@@ -157,7 +169,10 @@ if ('live' in document.body.dataset) {
   document.addEventListener('visibilitychange', poll);
   pulse('Live');
   centre();
-  matchMedia('(max-width: 860px)').addEventListener('change', centre);
+  matchMedia('(max-width: 860px)').addEventListener('change', () => {
+    centred = null;
+    centre();
+  });
   countDown(document);
   setInterval(countDown, 500, document);
   timer = setTimeout(poll, QUICK);
