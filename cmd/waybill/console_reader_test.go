@@ -96,6 +96,8 @@ func homeCountsFilesAsFiles(s *consoleSite, b *browser) {
 	b.reads("/", "not delivered")
 	b.until(`/^Received1Delivered199Waiting/.test(document.querySelector('#day .figures').textContent.replace(/\s/g, ''))`)
 	b.show("reader-home")
+	b.reads("/flows/long/in")
+	b.until(`document.querySelector('#figures [href*="arrived"] b').textContent === "0"`)
 	s.must(os.Mkdir(s.path("in"), 0o700))
 
 	s.run("cancel", rows)
@@ -158,7 +160,8 @@ func graphScrollsToWhatIsDown(s *consoleSite, b *browser) {
 
 func ediWaitsAndBatches(s *consoleSite, b *browser) {
 	sent := s.await(s.submit("edi/seal", "invoice.edi", "ST*810*1~BIG*20300107*INV-1~SE*3*1~"), record.StatusAwaitingAck)
-	b.reads("/jobs/"+sent, "ZZ:ACME", "(810)", "the wait for the ack ends")
+	b.reads("/jobs/"+sent, "ZZ:ACME", "(810)", "for an answer to IN group 1")
+	b.until("!document.querySelector('[formaction=\"/retry\"]')")
 	b.show("reader-edi-waiting")
 	b.reads("/flows/edi/answer", "invoice.edi")
 	b.show("reader-wait")
@@ -172,7 +175,7 @@ func ediWaitsAndBatches(s *consoleSite, b *browser) {
 	member := s.await(s.submit("invoices/daily", "one.xml", "1"), record.StatusBatched)
 	b.reads("/jobs/"+member, "In a batch that closes")
 	b.show("reader-member")
-	b.reads("/flows/invoices/daily", "1 file in open batches")
+	b.reads("/flows/invoices/daily", "1 file in open batches", "Batched\n1")
 	b.show("reader-batcher")
 	s.await(s.submit("invoices/daily", "two.xml", "2"), record.StatusSucceeded)
 	b.reads("/jobs/"+s.whole(member).Steps[0].Batch.Job, "2 files")

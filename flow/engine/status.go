@@ -26,7 +26,7 @@ type ConnectorStatus struct {
 	Failed      int `json:"failed"`
 	Succeeded   int `json:"succeeded"`
 	Canceled    int `json:"canceled"`
-	// Received counts the stored jobs that arrived here.
+	// Received counts the stored jobs that arrived here. A failed listing is none.
 	Received int `json:"received"`
 
 	Enabled bool `json:"enabled"`
@@ -72,10 +72,15 @@ func (e *Engine) Status(ctx context.Context) ([]ConnectorStatus, error) {
 	if err != nil {
 		return nil, err
 	}
+	failedListings, err := e.store.FailedListings(ctx, e.pollingSources())
+	if err != nil {
+		return nil, err
+	}
 	all, stranded := []ConnectorStatus{}, e.stranded()
 	for _, b := range e.bindings() {
 		s := b.lane.status(tallies[b.Address])
 		s.Type, s.Role, s.Enabled = b.Type.Name, b.Type.Role, b.Enabled
+		s.Received = max(s.Received-failedListings[b.Address], 0) // they were counted a moment apart
 		s.CannotStart = b.cannotStart()
 		s.Parked = s.CannotStart != nil
 		if s.Queued+s.Retrying > 0 {
@@ -119,6 +124,15 @@ func (e *Engine) Status(ctx context.Context) ([]ConnectorStatus, error) {
 		}
 	}
 	return all, nil
+}
+
+func (e *Engine) pollingSources() (sources []flow.ConnectorID) {
+	for _, b := range e.bindings() {
+		if b.Polls() {
+			sources = append(sources, b.Address)
+		}
+	}
+	return sources
 }
 
 func (l *lane) status(t store.Tally) ConnectorStatus {

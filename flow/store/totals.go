@@ -29,6 +29,7 @@ var (
 		`ALTER TABLE steps ADD COLUMN ended BIGINT NOT NULL DEFAULT 0`,
 		// It is false for a job that Waybill made itself: a batch, or a failed listing.
 		`ALTER TABLE jobs ADD COLUMN arrived BOOLEAN NOT NULL DEFAULT TRUE`,
+		`CREATE INDEX jobs_not_arrived ON jobs (source) WHERE NOT arrived`,
 	}
 
 	totalsTable = newTable("totals", append([]string{"quarter", "connector", "first", "last", "longest"}, totalColumns...),

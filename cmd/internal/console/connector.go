@@ -103,7 +103,7 @@ func (r connectorRow) Steps(status string) string {
 // DoneRows links to what Done counts.
 func (r connectorRow) DoneRows() string {
 	if r.Role == flow.RoleSource {
-		return link("/jobs", "flow", r.Connector.Flow(), "connector", r.Connector.Name())
+		return link("/jobs", "arrived", "true", "flow", r.Connector.Flow(), "connector", r.Connector.Name())
 	}
 	return r.Steps(string(record.Succeeded))
 }
@@ -113,7 +113,9 @@ type connectorView struct {
 	Description string
 	Settings    []flow.Fact
 	// Polls says that it is a source that looks for files.
-	Polls        bool
+	Polls bool
+	// Gathers says that it gathers files.
+	Gathers      bool
 	Picture      template.HTML
 	Facts        []explain.Fact
 	Certificates []flow.Certificate
@@ -163,6 +165,7 @@ func (c *console) connector(v *visit) (*page, error) {
 	cfg := c.Engine.Config()
 	if node := cfg.Node(address); node != nil {
 		view.Polls, view.Description, view.Settings = node.Polls() && !view.Parked, node.Description, settingsOf(cfg, node)
+		view.Gathers = !node.Rule.Batch.IsZero()
 	}
 	if err := c.noteRetry(v.Context(), &view.connectorRow); err != nil {
 		return nil, err

@@ -156,6 +156,9 @@ func (c *console) describeSteps(j *jobView, connectors []engine.ConnectorStatus)
 		s.CanRetry, s.CanCancel, s.CanReplay = c.Engine.Can(&step)
 		if step.State == record.Queued || step.State == record.Sending {
 			s.CanRetry = false // it would bring nothing forward
+		} else if step.State == record.AwaitingAck && step.Wait != nil {
+			s.CanRetry = false // it would send nothing, and only put off the alarm
+			retriable--
 		} else if step.State == record.Failed && !s.CanRetry {
 			retriable--
 		}
