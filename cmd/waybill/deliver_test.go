@@ -140,6 +140,13 @@ func TestAS2ReceiptIsEvidence(t *testing.T) {
 	s.run("export", job.ID, "--out", "evidence")
 	s.contains(s.read("evidence/out/a.edi.mdn"), "Received-Content-MIC")
 	s.contains(s.read("evidence/a.edi"), "ISA*00")
+
+	// The receipt outlives the file.
+	s.write("flows.yaml", "retention: {payloads: 1s}\n"+s.read("flows.yaml"))
+	s.start()
+	s.eventually("the payload is removed", func() bool { return ask[record.Job](s, "show", job.ID).PayloadsRemoved })
+	s.run("export", job.ID, "--out", "later")
+	s.contains(s.read("later/out/a.edi.mdn"), "Received-Content-MIC")
 }
 
 func TestItemsFailAlone(t *testing.T) {
