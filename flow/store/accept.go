@@ -68,6 +68,7 @@ func (s *Store) Accept(ctx context.Context, a Arrival) (accepted flow.Accepted, 
 			j = b.job(key)
 		} else {
 			j = b.beginJob(a.Origin)
+			j.refIsKey = a.Ref == a.Key && !a.Lasting
 			hold := cmp.Or(b.takeOver(j, a), a.Hold, b.doubtKept(a.Origin))
 			for _, f := range a.Files {
 				c := b.content(j, f)
@@ -87,7 +88,11 @@ func (s *Store) Accept(ctx context.Context, a Arrival) (accepted flow.Accepted, 
 			b.keepProof(j, a.Proof)
 			b.countArrival(j, a.Via)
 			known = &arrivalRow{Key: a.Key, Job: j.id(), SHA256: a.Files[0].Payload.Sum, Answer: a.Answer}
-			b.remember(a.Source, known, a.Lasting)
+			if a.Lasting {
+				b.remember(a.Source, known, true)
+			} else {
+				b.rememberRandom(k, known, false)
+			}
 		}
 		if a.Reply != nil && j != nil && !j.Purging {
 			b.newStep(j, nil, a.Source, record.ViaReply, b.content(j, *a.Reply))

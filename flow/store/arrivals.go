@@ -41,23 +41,36 @@ func (r *arrivalRow) public() flow.Known {
 
 var arrivalsTable = newTable("arrivals", []string{"hash", "lasting", "body"}, "ON CONFLICT (hash) DO UPDATE SET "+replacing("body"))
 
-// arrivalsOf returns the condition and the values that select keys of a source.
-func (s *Store) arrivalsOf(source flow.Address, keys []string) (condition string, values args) {
+func hashesOf(source flow.Address, keys []string) [][]byte {
 	hashes := make([][]byte, len(keys))
 	for i, key := range keys {
 		hashes[i] = arrivalKey{source, key}.hash()
 	}
-	among, list := s.db.amongHashes(hashes)
-	return among, args{list}
+	return hashes
 }
 
-func scanArrivals(found func(*arrivalRow)) func(*sql.Rows) error {
-	return func(rows *sql.Rows) error {
+// findArrivals returns the rows of those hashes that are known.
+func (s *Store) findArrivals(ctx context.Context, from *statements, hashes [][]byte) (found []*arrivalRow, err error) {
+	scan := func(rows *sql.Rows) error {
 		known := new(arrivalRow)
-		err := rows.Scan(decoded{known})
-		found(known)
-		return err
+		found = append(found, known)
+		return rows.Scan(decoded{known})
 	}
+	rest := make([][]byte, 0, len(hashes))
+	for _, hash := range hashes {
+		before := len(found)
+		if id := s.newArrivals.id(hash); id != 0 {
+			if err := from.each(ctx, `SELECT body FROM new_arrivals WHERE id = $1 AND hash = $2`, args{id, hash}, scan); err != nil {
+				return nil, err
+			}
+		}
+		if len(found) == before {
+			rest = append(rest, hash)
+		}
+	}
+	among, list := s.db.amongHashes(rest)
+	err = from.each(ctx, `SELECT body FROM arrivals WHERE `+among, args{list}, scan)
+	return found, err
 }
 
 // loadArrivals reads keys of a source together. One that is unknown is noted as nil.
@@ -65,10 +78,14 @@ func (b *batch) loadArrivals(source flow.Address, keys ...string) {
 	for _, key := range keys {
 		b.arrivals[arrivalKey{source, key}] = nil
 	}
-	where, values := b.store.arrivalsOf(source, keys)
-	b.each(`SELECT body FROM arrivals WHERE `+where, values, scanArrivals(func(known *arrivalRow) {
+	if b.err != nil {
+		return
+	}
+	found, err := b.store.findArrivals(b.ctx, b.sql, hashesOf(source, keys))
+	b.fail(err)
+	for _, known := range found {
 		b.arrivals[arrivalKey{source, known.Key}] = known
-	}))
+	}
 }
 
 // arrival returns nil for a key that is unknown, or empty.
@@ -87,19 +104,23 @@ func (b *batch) remember(source flow.Address, known *arrivalRow, lasting bool) {
 		b.flush() // one statement cannot write a row twice
 	}
 	b.arrivals[k] = known
-	b.put(arrivalsTable, k.hash(), lasting, encode(known))
+	hash := k.hash()
+	b.mergeNow(hash)
+	b.put(arrivalsTable, hash, lasting, encode(known))
 }
 
-// dropArrivals removes those of a source's keys that meet a condition.
-func (b *batch) dropArrivals(source flow.Address, condition string, keys ...string) {
+// dropArrivals removes those of a source's keys that meet a condition, and returns how many.
+func (b *batch) dropArrivals(source flow.Address, condition string, keys ...string) int {
 	if slices.ContainsFunc(keys, func(key string) bool { return b.arrivals[arrivalKey{source, key}] != nil }) {
 		b.flush()
 	}
-	where, values := b.store.arrivalsOf(source, keys)
-	b.exec(`DELETE FROM arrivals WHERE `+where+` AND `+condition, values...)
+	hashes := hashesOf(source, keys)
+	b.mergeNow(hashes...)
 	for _, key := range keys {
 		delete(b.arrivals, arrivalKey{source, key})
 	}
+	among, list := b.store.db.amongHashes(hashes)
+	return int(b.exec(`DELETE FROM arrivals WHERE `+among+` AND `+condition, list))
 }
 
 // Remember stores lasting keys of a source, in place of what was known of them.
@@ -122,7 +143,10 @@ func (s *Store) Remember(ctx context.Context, source flow.Address, known ...flow
 func (s *Store) Forget(ctx context.Context, source flow.Address, keys ...string) error {
 	for chunk := range slices.Chunk(keys, Chunk) {
 		err := s.write(ctx, func(b *batch) error {
-			b.dropArrivals(source, "TRUE", chunk...)
+			if b.dropArrivals(source, "lasting", chunk...) < len(chunk) {
+				b.indexRefs(source, chunk)
+				b.dropArrivals(source, "TRUE", chunk...)
+			}
 			return nil
 		})
 		if err != nil {
@@ -134,10 +158,10 @@ func (s *Store) Forget(ctx context.Context, source flow.Address, keys ...string)
 
 // Lookup returns what is known of those keys that are.
 func (s *Store) Lookup(ctx context.Context, source flow.Address, keys ...string) (list []flow.Known, err error) {
-	where, values := s.arrivalsOf(source, keys)
-	err = s.readers.each(ctx, `SELECT body FROM arrivals WHERE `+where, values, scanArrivals(func(known *arrivalRow) {
+	found, err := s.findArrivals(ctx, &s.readers, hashesOf(source, keys))
+	for _, known := range found {
 		list = append(list, known.public())
-	}))
+	}
 	return list, err
 }
 

@@ -139,6 +139,7 @@ func (b *batch) commit(ops ...op) error {
 		(*d).Announce(b.news)
 	}
 	b.evict()
+	b.store.newArrivals.endMerge()
 	return nil
 }
 
@@ -147,6 +148,7 @@ func (b *batch) transact(ops []op) {
 	b.now = b.store.Now()
 	if !b.marksChecked {
 		b.checkMarks("")
+		b.readNewArrivals()
 	}
 	b.prefetch(ops)
 	for _, o := range ops {
@@ -159,6 +161,7 @@ func (b *batch) transact(ops []op) {
 	b.reportFailedJobs()
 	b.putCounters()
 	b.sumUpQueues()
+	b.mergeArrivals()
 	b.countCommit()
 	b.flushWith(b.store.db.commit)
 }

@@ -94,8 +94,9 @@ type Memory struct {
 // Memory returns what is remembered for a connector.
 func (s *Store) Memory(ctx context.Context, id flow.ConnectorID) (m Memory, err error) {
 	first, end := arrivalRange(id)
-	_, err = s.readers.row(ctx, `SELECT (SELECT count(*) FROM arrivals WHERE hash > $1 AND hash < $2), (SELECT count(*) FROM items WHERE connector = $3)`,
-		args{first, end, string(id)}, &m.Arrivals, &m.Items)
+	_, err = s.readers.row(ctx, `SELECT (SELECT count(*) FROM arrivals WHERE hash > $1 AND hash < $2) +
+		(SELECT count(*) FROM new_arrivals WHERE hash > $1 AND hash < $2 AND NOT EXISTS (SELECT 1 FROM arrivals WHERE arrivals.hash = new_arrivals.hash)),
+		(SELECT count(*) FROM items WHERE connector = $3)`, args{first, end, string(id)}, &m.Arrivals, &m.Items)
 	if err == nil {
 		_, err = s.readers.row(ctx, `SELECT next FROM counters WHERE name = $1`, args{string(id)}, &m.Next)
 	}

@@ -181,6 +181,9 @@ func (b *batch) finish(e Ending) {
 	if step == nil {
 		return
 	}
+	if p := e.Claim.Loaded; p != nil && p.key != 0 {
+		b.payloads[p.key] = p // so that the next step need not read it
+	}
 	held := b.held(e.Claim) != nil
 	if held && e.Member != nil {
 		b.admit(step, e)

@@ -16,6 +16,8 @@ type connectorQueue struct {
 	QueueNews
 	// refill asks for the stored steps that are due, if any may be. claim asks in any case.
 	refill, claim bool
+	// nonePublished is set once the table published is known to have no row of the connector.
+	nonePublished bool
 }
 
 // goneRule serves the steps of a connector that is not in the flow file. Nothing says that its partner

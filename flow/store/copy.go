@@ -37,6 +37,13 @@ func Copy(ctx context.Context, from, to *Store) (copied Copied, err error) {
 	} else if used {
 		return copied, errors.New("that database has had jobs; copy into a new database or schema")
 	}
+	err = from.write(ctx, func(b *batch) error {
+		b.mergeAllNow()
+		return nil
+	})
+	if err != nil {
+		return copied, err
+	}
 	copied.Payloads, err = copyFiles(ctx, from, to, from)
 	if err != nil {
 		return copied, err

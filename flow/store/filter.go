@@ -117,6 +117,8 @@ type search struct {
 	first, last int64
 	// group is the key of the filter's batch.
 	group int64
+	// keyed are the jobs that have the ref as their key.
+	keyed []int64
 	// patterns are folded globs, all of which one name must fit.
 	patterns []string
 	// endedSince and endedUntil bound the steps' ends, unless the first is zero.
@@ -160,6 +162,9 @@ func (s *Store) search(ctx context.Context, f Filter) (*search, error) {
 		q.last = beforeAllKeys // the filter names no stored connector
 	}
 	if err := q.readSearch(ctx); err != nil {
+		return nil, err
+	}
+	if err := q.findKeyed(ctx, tallies); err != nil {
 		return nil, err
 	}
 	if f.Batch != "" {
@@ -249,9 +254,7 @@ func (q *search) stepConditions(c *conditions, part flow.Address, state record.S
 		c.and(ofJob(q.period(c)))
 	}
 	if q.Ref != "" {
-		c.and(fmt.Sprintf(`steps.id IN (SELECT id FROM steps WHERE ref = %[1]s UNION SELECT id FROM steps WHERE item = %[1]s
-			UNION SELECT step FROM refs WHERE ref = %[1]s
-			UNION SELECT steps.id FROM jobs CROSS JOIN steps WHERE jobs.ref = %[1]s AND %[2]s)`, c.values.add(searchable(q.Ref)), stepOfJob))
+		c.and(q.hasRef(c))
 	}
 }
 

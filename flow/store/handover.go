@@ -81,6 +81,7 @@ func (s *Store) whileMoving(ctx context.Context, move func(*batch) (moved int)) 
 }
 
 func (b *batch) moveArrivals(from, successor flow.ConnectorID) int {
+	b.mergeAllNow()
 	first, end := arrivalRange(from)
 	var hashes [][]byte
 	b.each(`SELECT hash FROM arrivals WHERE hash > $1 AND hash < $2 LIMIT $3`, args{first, end, Chunk}, func(rows *sql.Rows) error {
@@ -126,6 +127,7 @@ func (b *batch) moveJobs(from, successor flow.ConnectorID, block int64) {
 		}
 		j.Source = successor
 		b.exec(`UPDATE jobs SET source = $2, body = $3 WHERE id = $1`, key, string(successor), encode(j))
+		b.indexRef(j) // the successor may have had its key already
 		b.countersOf(from).Jobs--
 		b.countersOf(successor).Jobs++
 		b.visit(successor, key)

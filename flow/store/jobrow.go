@@ -65,6 +65,8 @@ type jobRow struct {
 	key int64
 	// listing is set in a new job that stands for a failed listing.
 	listing bool
+	// refIsKey is set in a new job that is found by its key. refs.go explains this.
+	refIsKey bool
 	// held counts its steps in the cache.
 	held                      int
 	wasFailed                 bool
@@ -192,7 +194,11 @@ func (b *batch) putJob(j *jobRow) {
 	j.dirty = false
 	updated, status := j.Updated.UnixNano(), string(j.Counts.Status())
 	if j.unwritten {
-		b.put(newJobs, j.key, string(j.Source), folded(j.Original.Name), optional(j.Ref), j.Received.UnixNano(), j.arrived(), updated, status, encode(j))
+		ref := optional(j.Ref)
+		if j.refIsKey {
+			ref = nil
+		}
+		b.put(newJobs, j.key, string(j.Source), folded(j.Original.Name), ref, j.Received.UnixNano(), j.arrived(), updated, status, encode(j))
 		if j.arrived() {
 			b.totalArrival(j, 1)
 		}

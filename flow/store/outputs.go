@@ -134,7 +134,7 @@ func (b *batch) publish(s *stepRow, o *Outputs) {
 	last, count := o.chunk, o.count
 	compares := s.mustCompare() && slices.ContainsFunc(last, func(out stagedOutput) bool { return out.Item != nil })
 	// Outputs keep their order: these wait if earlier ones of the connector do.
-	if o.chunks == 0 && !compares && !b.row(`SELECT step FROM published WHERE connector = $1 LIMIT 1`, args{string(s.address)}, new(int64)) {
+	if o.chunks == 0 && !compares && !b.hasPublished(s.address) {
 		last = b.release(s, last)
 		count = len(last)
 		if count == 0 {
@@ -145,8 +145,18 @@ func (b *batch) publish(s *stepRow, o *Outputs) {
 	b.exec(`DELETE FROM staged WHERE step = $1 AND seq > $2`, s.key, int64(o.chunks))
 	b.put(stagedTable, s.key, int64(o.chunks), encode(last))
 	b.exec(`INSERT INTO published (step, connector) VALUES ($1, $2)`, s.key, string(s.address))
+	b.queueOf(s.address).nonePublished = false
 	b.countPublished(s.job, count)
 	b.news.Published = true
+}
+
+// hasPublished says whether outputs of a connector wait for Release.
+func (b *batch) hasPublished(connector flow.Address) bool {
+	q := b.queueOf(connector)
+	if !q.nonePublished {
+		q.nonePublished = !b.row(`SELECT step FROM published WHERE connector = $1 LIMIT 1`, args{string(connector)}, new(int64))
+	}
+	return !q.nonePublished
 }
 
 func (b *batch) countPublished(j *jobRow, n int) {

@@ -73,6 +73,8 @@ var format2 = []string{
 	// waits.go explains this.
 	`CREATE TABLE waits (connector TEXT NOT NULL, hash {bytes} NOT NULL, step BIGINT NOT NULL, PRIMARY KEY (connector, hash, step)) {compact}`,
 	`CREATE INDEX waits_step ON waits (step)`,
+	// arrivals_new.go explains this.
+	`CREATE TABLE new_arrivals (id {key}, hash {bytes} NOT NULL, lasting BOOLEAN NOT NULL, body {bytes} NOT NULL)`,
 	// refs.go explains this.
 	`CREATE TABLE refs (ref TEXT NOT NULL, step BIGINT NOT NULL, PRIMARY KEY (ref, step)) {compact}`,
 	`CREATE INDEX refs_step ON refs (step)`,

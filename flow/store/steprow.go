@@ -45,7 +45,7 @@ type stepRow struct {
 	ended   int64
 	address flow.Address
 	job     *jobRow
-	// payload is at hand only in the transaction that made the step.
+	// payload may be at hand in the transaction that made the step.
 	payload                   *Payload
 	counted                   counted
 	touched, dirty, unwritten bool

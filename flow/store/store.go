@@ -59,6 +59,8 @@ type Store struct {
 	failing    atomic.Bool
 	held       atomic.Int64
 
+	newArrivals newArrivals
+
 	// removing is held while retention removes payload files, or must not.
 	removing sync.Mutex
 
@@ -176,6 +178,7 @@ func (s *Store) open(ctx context.Context) (*batch, error) {
 		if err := b.identify(marker); err != nil {
 			return err
 		}
+		b.readNewArrivals()
 		return b.checkAtOpen(folderSign)
 	}})
 	if err == nil {

@@ -92,6 +92,7 @@ func (b *batch) strip(j *jobRow, unnamed *[]string) (rows int, done bool) {
 	b.flush()
 	if !j.Stripped {
 		j.Stripped, j.ToStrip = true, max(j.Steps, j.Payloads)
+		b.indexRef(j)
 		b.dropArrival(j)
 	}
 	remaining := max(j.ToStrip-Chunk, 0)

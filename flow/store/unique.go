@@ -117,7 +117,7 @@ func (b *batch) checkUnique(s *stepRow, e Ending) Ending {
 	}
 	s.startTrail()
 	s.Trail.UniqueKey = u.Key
-	b.remember(e.Claim.Connector, &arrivalRow{Key: u.Key, Passes: append(kept, pass{Step: s.ID, At: b.now, SHA256: sum})}, true)
+	b.rememberRandom(e.uniqueKey(), &arrivalRow{Key: u.Key, Passes: append(kept, pass{Step: s.ID, At: b.now, SHA256: sum})}, true)
 	return e
 }
 
@@ -281,6 +281,15 @@ func (s *Store) PruneUnique(ctx context.Context, processor flow.ConnectorID, cut
 	if may, err := s.mayDelete(ctx); !may {
 		return err
 	}
+	for _, t := range []*table{newArrivalsTable, arrivalsTable} {
+		if err := s.pruneUniqueIn(ctx, t, processor, cutoff); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *Store) pruneUniqueIn(ctx context.Context, t *table, processor flow.ConnectorID, cutoff time.Time) error {
 	isOld := func(known *arrivalRow) bool {
 		return known != nil && !slices.ContainsFunc(known.Passes, func(p pass) bool { return !p.At.Before(cutoff) })
 	}
@@ -288,7 +297,7 @@ func (s *Store) PruneUnique(ctx context.Context, processor flow.ConnectorID, cut
 	for read := Chunk; read == Chunk; {
 		var old []string
 		read = 0
-		err := s.readers.each(ctx, `SELECT hash, body FROM arrivals WHERE hash > $1 AND hash < $2 ORDER BY hash LIMIT $3`,
+		err := s.readers.each(ctx, `SELECT hash, body FROM `+t.name+` WHERE hash > $1 AND hash < $2 ORDER BY hash LIMIT $3`,
 			args{after, end, Chunk}, func(rows *sql.Rows) error {
 				var known arrivalRow
 				err := rows.Scan(&after, decoded{&known})
