@@ -223,4 +223,6 @@ type Certificate struct {
 	Key      string    `json:"key"`
 	Subject  string    `json:"subject"`
 	NotAfter time.Time `json:"not_after"`
+	// Replaced says that a successor is in force by the time of its end, which therefore raises no alert.
+	Replaced bool `json:"replaced,omitempty"`
 }

@@ -46,12 +46,14 @@ func (k *keyring) current() (keys, error) {
 	return current, nil
 }
 
-func (k *keyring) passed(m moment) bool {
+func (k *keyring) passed(m moment) bool { return k.passedBy(m, k.env.Now()) }
+
+func (k *keyring) passedBy(m moment, t time.Time) bool {
 	if m == "" {
 		return false
 	}
 	at, err := m.in(cmp.Or(k.env.Site.Timezone, time.Local))
-	return err == nil && !k.env.Now().Before(at)
+	return err == nil && !t.Before(at)
 }
 
 func inForce[T any](list []T, switched bool) (none T) {
@@ -67,14 +69,17 @@ func inForce[T any](list []T, switched bool) (none T) {
 // Certificates lists both sides' certificates. Their end raises an alert and stops nothing.
 func (k *keyring) Certificates() (list []flow.Certificate) {
 	keys, _ := k.current() // the next exchange reports the error
-	add := func(key string, c *x509.Certificate) {
-		list = append(list, flow.Certificate{Key: key, Subject: c.Subject.String(), NotAfter: c.NotAfter})
-	}
+	var ours []*x509.Certificate
 	for _, identity := range keys.identities {
-		add("local.certificate", identity.Certificate)
+		ours = append(ours, identity.Certificate)
 	}
-	for _, c := range keys.trusted {
-		add("partner.certificate", c)
+	add := func(key string, certificates []*x509.Certificate, switchAt moment) {
+		for _, c := range certificates {
+			atItsEnd := inForce(certificates, k.passed(switchAt) || k.passedBy(switchAt, c.NotAfter))
+			list = append(list, flow.Certificate{Key: key, Subject: c.Subject.String(), NotAfter: c.NotAfter, Replaced: atItsEnd.NotAfter.After(c.NotAfter)})
+		}
 	}
+	add("local.certificate", ours, k.local.SwitchAt)
+	add("partner.certificate", keys.trusted, k.partner.SwitchAt)
 	return list
 }
