@@ -57,7 +57,7 @@ func (s *Sink) StoreFailed(ctx context.Context, cause error) {
 	}}, dueNews)
 	alert.Letter.Footer = signature()
 	channels := slices.DeleteFunc(slices.Clone(t.channels), func(c channel) bool { return !c.hears(alert) })
-	results := s.broadcast(ctx, t.settings, channels, alert, t.recipients(alert))
+	results, _ := s.broadcast(ctx, t.settings, channels, alert, t.recipients(alert))
 	a.quiet = rules.WaitFor(maxRetry, now)
 	if slices.ContainsFunc(results, func(r Result) bool { return r.Detail != "" }) {
 		a.quiet = rules.WaitFor(alarmAgain, now)

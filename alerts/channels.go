@@ -51,7 +51,7 @@ func newSettings(cfg *config.Config) *settings {
 	if s.Alerts == nil {
 		s.Alerts = &config.Alerts{GroupWait: 10 * time.Second, GroupInterval: 5 * time.Minute}
 	}
-	if cfg.Site.SMTP != nil && len(s.To)+len(s.Routes) > 0 {
+	if cfg.Site.SMTP != nil {
 		s.channels = append(s.channels, s.mailChannel())
 	}
 	if hook := s.Webhook; hook != nil {
@@ -89,6 +89,9 @@ func (s *settings) channel(name string) channel {
 
 // recipients is asked on every try, so that mending an address in the flow file frees waiting mail.
 func (s *settings) recipients(a Alert) []string {
+	if a.Teller != "" {
+		return s.redPathRecipients(a)
+	}
 	everybody, routed := s.To, []string(nil)
 	for _, route := range s.Routes {
 		if a.matches(route.AlertFilter) {

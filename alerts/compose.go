@@ -10,7 +10,6 @@ import (
 
 	"github.com/waybill-flow/waybill/flow"
 	"github.com/waybill-flow/waybill/flow/config"
-	"github.com/waybill-flow/waybill/flow/rules"
 	"github.com/waybill-flow/waybill/notify"
 )
 
@@ -32,6 +31,10 @@ type Alert struct {
 	// Count is the number of files or reports that this alert is the first to tell of.
 	Count  int           `json:"count"`
 	Letter notify.Letter `json:"letter"`
+	// Teller is set if the alert is only for those whom this connector has told on a red path, and CopyOf is
+	// then the ID of the alert for everybody else.
+	Teller flow.ConnectorID `json:"teller,omitempty"`
+	CopyOf string           `json:"copy_of,omitempty"`
 	// Report is set for a scheduled report, which tells of no incident.
 	Report *ScheduledReport `json:"report,omitempty"`
 }
@@ -45,6 +48,9 @@ func (t *tracker) compose(i *incident, why reason) Alert {
 		ID: fmt.Sprintf("%s.%d", i.ID, i.Alerts+1), Incident: i.ID, At: t.now,
 		Severity: i.Severity, Warned: i.Warned && why == dueResolved,
 		Connector: i.Connector, Class: i.Class, Kind: i.Kind, Cause: i.Cause, Hint: i.Advice().String(),
+	}
+	if why == dueResolved && i.OnlyWarned { // those who hear only failures know nothing of it
+		a.Severity = config.SeverityWarning
 	}
 	if i.Alerts > 0 {
 		a.Thread = i.ID + ".1"
@@ -61,6 +67,8 @@ func (t *tracker) compose(i *incident, why reason) Alert {
 		l, a.Count = t.reportsLetter(i), i.News.Count
 	case why == dueResolved:
 		l, a.Count = t.mendedLetter(i), i.News.Count
+	case why == dueReminder || why == dueBack:
+		l = t.reminderLetter(i, why)
 	default:
 		l, a.Count = t.filesLetter(i), i.News.Count
 	}
@@ -71,7 +79,16 @@ func (t *tracker) compose(i *incident, why reason) Alert {
 	if node := t.cfg.Node(i.Connector); node != nil {
 		l.Add(notify.Fact{Label: "About", Text: t.mask(node.Description)})
 	}
-	l.Subject = fmt.Sprintf("[%s] %s: %s", l.Tone, i.where(), l.Subject)
+	tag := l.Tone
+	if why == dueBack { // nothing new has failed
+		tag = notify.Warning
+	}
+	if why == dueResolved && i.untold() { // the reader has heard of nothing that could be resolved
+		tag = notify.Warning
+		l.Subject = i.headline() + " (over already)"
+		l.Standing = "This was over before an alert went out. " + l.Standing
+	}
+	l.Subject = fmt.Sprintf("[%s] %s: %s", tag, i.where(), l.Subject)
 	l.Link, l.Footer = notify.Link(t.cfg.Site, i.page()), t.footer(i, why)
 	l.Locate(t.cfg.Site)
 	a.Letter = l
@@ -82,10 +99,10 @@ func (i *incident) where() string { return cmp.Or(string(i.Connector), "Waybill"
 
 func (i *incident) page() string {
 	switch {
-	case i.Total == 1 && i.Job != "":
+	case i.Form == formCondition && i.Job != "" && i.Total == 1, i.isOneStep():
 		return "/jobs/" + i.Job
 	case i.Form == formFiles && i.Open():
-		return notify.FailedPage(i.Connector)
+		return notify.FailedPage(i.Connector, i.Class) + "&incident=" + i.ID
 	}
 	return "/"
 }
@@ -96,14 +113,38 @@ func (i *incident) summary() string {
 		return i.wording().Subject
 	case i.Form == formReports:
 		return flow.Plural(i.Total, i.reportNoun())
+	case i.emptied():
+		return "its " + i.noun() + "s now fail for another cause"
+	case i.Retrying > 0 && i.Retrying == i.Failed:
+		return flow.Plural(i.Failed, "failed "+i.noun()) + " being tried again"
+	case i.Retrying > 0:
+		return fmt.Sprintf("%s %s, and %s being tried again", flow.Plural(i.Failed-i.Retrying, i.noun()), i.outcome(), flow.Plural(i.Retrying, i.noun()))
 	case i.Open():
 		return flow.Plural(i.Failed, i.noun()) + " " + i.outcome()
 	}
-	return flow.Plural(i.Total, "failed "+i.noun()) + ": " + i.mends()
+	return flow.Plural(i.Total, "failed "+i.noun()) + ": " + i.mendWords(i.Mends)
+}
+
+// headline says what went wrong, whether or not it is over.
+func (i *incident) headline() string {
+	if i.Form == formFiles {
+		return flow.Plural(i.Total, i.noun()) + " failed"
+	}
+	return i.summary()
+}
+
+// isOneStep says that Step is all that the incident has had.
+func (i *incident) isOneStep() bool { return i.Form == formFiles && i.Total == 1 && !i.HasLost }
+
+func (i *incident) namesLabel(count int) string {
+	if i.Items {
+		return number(count, "Item", "Items")
+	}
+	return number(count, "File", "Files")
 }
 
 func (i *incident) noun() string {
-	if rules.KindOf(i.Via).Malformed {
+	if i.Items {
 		return "item"
 	}
 	return "file"
@@ -140,10 +181,12 @@ func (t *tracker) footer(i *incident, why reason) string {
 	}
 	var next string
 	switch {
+	case i.Form == formFiles && t.RemindEvery > 0:
+		next = fmt.Sprintf("More of this is summed up every %s. A reminder follows every %s.", flow.FormatDuration(t.GroupInterval), flow.FormatDuration(i.remindEvery(t.Alerts)))
 	case i.Form != formCondition:
 		next = fmt.Sprintf("More of this is summed up every %s.", flow.FormatDuration(t.GroupInterval))
 	case t.RemindEvery > 0:
-		next = fmt.Sprintf("A reminder follows every %s until it clears.", flow.FormatDuration(t.RemindEvery))
+		next = fmt.Sprintf("A reminder follows every %s until it clears.", flow.FormatDuration(i.remindEvery(t.Alerts)))
 	default:
 		next = "You will hear when it clears."
 	}
@@ -165,11 +208,11 @@ func (n news) namesFact(label string) notify.Fact {
 	return notify.Fact{Label: label, Names: n.Names, More: n.Count - n.Repeats - len(n.Names)}
 }
 
-// advice gives the mend for each cause that the alert spells out.
-func (n news) advice() []flow.Advice {
+// adviceOf gives the mend for each cause.
+func adviceOf(causes []Cause) []flow.Advice {
 	var all []flow.Advice
-	for _, c := range n.Causes {
-		if a := c.advice(); a.String() != "" && !slices.Contains(all, a) {
+	for _, c := range causes {
+		if a := c.advice(); a != (flow.Advice{}) && !slices.Contains(all, a) {
 			all = append(all, a)
 		}
 	}

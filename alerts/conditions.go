@@ -50,13 +50,13 @@ func (t *tracker) clearedLetter(i *incident) notify.Letter {
 	if failed := t.failedAt(i.Connector); i.Kind == record.ConditionSlow && failed > 0 {
 		ending = fmt.Sprintf("No files are late any more, but %s failed there. That has an alert of its own.", number(failed, "1 file has", flow.Plural(failed, "file")+" have"))
 	}
+	if i.Kind == record.ConditionCertificate && t.hasOpen(i.Kind) && i.Pattern == "" { // format 1 had one for each connector
+		ending = "Each certificate that is near its end now has an alert of its own."
+	}
 	if ending != "" { // nobody has seen the trouble end
 		l.Subject, l.Impact = "alert closed: "+w.Subject, fmt.Sprintf("The alert about %s is closed.", i.where())
 	}
 	l.Standing = cmp.Or(ending, "Nothing is left to do.")
-	if i.Alerts == 0 {
-		l.Standing = "This was over before an alert went out. " + l.Standing
-	}
 	l.Add(t.lastedFact(i))
 	l.Add(notify.Fact{Label: "Was", Text: i.Cause})
 	l.Add(i.earlierCauses())
@@ -75,6 +75,10 @@ func (i *incident) earlierCauses() notify.Fact {
 		}
 	}
 	return notify.Fact{Label: "Before", Text: strings.Join(lines, "\n")}
+}
+
+func (t *tracker) hasOpen(kind string) bool {
+	return slices.ContainsFunc(t.list, func(i *incident) bool { return i.Kind == kind && i.Open() })
 }
 
 func (t *tracker) failedAt(connector flow.Address) (files int) {

@@ -117,7 +117,10 @@ func TestEngineSourceThatCannotPoll(t *testing.T) {
 	mail.take("[FAILED] invoices/inbox: cannot take files", "[FAILED] invoices/inbox: cannot look for files")
 	e.Partner(inbox).OnPoll(nil)
 	e.Advance(time.Hour)
-	mail.take("[RESOLVED] invoices/inbox: looking for files again")
+	const resolved = "[RESOLVED] invoices/inbox: looking for files again"
+	if to := mail.take(resolved, resolved)[1].To; to[0] != "ops@example.com" {
+		t.Errorf("the red path's mail went to %v", to)
+	}
 }
 
 func TestEngineJobThatFinishedWithErrors(t *testing.T) {

@@ -1,6 +1,7 @@
 package alerts
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -30,22 +31,18 @@ func (t *tracker) filesLetter(i *incident) notify.Letter {
 		l.Impact = i.waitImpact(files)
 	case "acknowledged":
 		l.Impact = fmt.Sprintf("%s went to %s, but no acknowledgment came.", files, i.Connector)
+	case "confirmed":
+		l.Impact = fmt.Sprintf("%s went to %s, but the deadline passed before that was confirmed.", files, i.Connector)
 	default:
 		l.Impact = fmt.Sprintf("%s could not be %s by %s %s %s.", files, i.Verb, i.Connector, when, t.clock(n.Since))
 	}
 	if i.Kind == kindResend {
 		l.Impact = i.waitImpact(files)
 	}
-	l.Standing = number(n.Count, "It is kept.", "They are kept.")
-	if rules.KindOf(i.Via).Work == rules.Fetch {
-		l.Standing = number(n.Count, "It stays", "They stay") + " at the source."
+	if i.DeliveredTo != "" {
+		l.Impact = notify.ImpactAfter(files+number(n.Count, " was", " were"), i.DeliveredTo, i.Connector)
 	}
-	node := t.cfg.Node(i.Connector)
-	further := notify.FurtherAttempts(node != nil && node.Requeued && n.Unknown < n.Count)
-	if i.waitFault() != "" {
-		further = notify.WaitStanding
-	}
-	l.Standing += " " + further
+	l.Standing = t.standing(i, n.Count, n.Unknown)
 	some := func(count int, format string) {
 		switch {
 		case count == n.Count:
@@ -55,32 +52,22 @@ func (t *tracker) filesLetter(i *incident) notify.Letter {
 		}
 	}
 	if i.waitFault() == "" { // a further refusal comes with no retry
-		some(n.Again, "This is a new failure for %s, after a retry.")
+		some(n.Again+n.Moved, "This is a new failure for %s, after a retry.")
 	}
 	some(n.Mended, "Since then the failure has been mended for %s.")
 	if i.Kind != kindResend {
-		some(n.Unknown, "The partner may have %s all the same, so ask before you retry.")
+		some(n.Unknown, "The partner may have %s all the same.")
 	}
-	if n.Again == n.Count && i.waitFault() == "" {
+	if n.Again+n.Moved == n.Count && i.waitFault() == "" {
 		l.Subject += " after a retry"
 	}
 
-	retry, confirm := notify.RetryAll(i.Connector, i.Class), notify.ConfirmAll(i.Connector, i.Class)
-	if i.Total == 1 {
-		retry, confirm = "waybill retry "+i.Step, "waybill confirm "+i.Step
-	}
-	l.Add(i.causeFact())
-	l.Add(notify.Fix(i.Class, retry, n.advice()...))
-	if n.Unknown > 0 {
-		l.Add(notify.Confirm(i.Total, confirm))
-	}
-	if fault := i.waitFault(); fault != "" {
-		l.Add(notify.ConfirmWait(fault, i.Total, confirm))
-	}
-	if i.Total == 1 {
+	l.Add(i.causeFact(), notify.Fact{Label: "Before", Text: n.Was})
+	i.addRemedy(&l, i.remedy(n.Causes, max(n.Unknown, i.Unknown)))
+	if i.isOneStep() {
 		l.Add(notify.Fact{Label: "Details", Command: "waybill show " + i.Job})
 	} else if n.Count > 1 {
-		l.Add(n.namesFact("Files"))
+		l.Add(n.namesFact(i.namesLabel(n.Count)))
 	}
 	if earlier > n.Again {
 		l.Add(notify.Fact{Label: "In all", Text: fmt.Sprintf("%s still failed, since %s.", flow.Plural(i.Failed, i.noun()), t.clock(i.Opened))})
@@ -88,15 +75,49 @@ func (t *tracker) filesLetter(i *incident) notify.Letter {
 	return l
 }
 
-// mends words what became of the mended steps: "delivered", or "10 delivered, 2 canceled".
-func (i *incident) mends() string {
+// standing says where so many failed steps are, and what becomes of them if nobody acts.
+func (t *tracker) standing(i *incident, count, unknown int) string {
+	kept := number(count, "It is kept.", "They are kept.")
+	if rules.KindOf(i.Via).Work == rules.Fetch {
+		kept = number(count, "It stays", "They stay") + " at the source."
+	}
+	if i.waitFault() != "" {
+		return kept + " " + notify.WaitStanding
+	}
+	node := t.cfg.Node(i.Connector)
+	return kept + " " + notify.FurtherAttempts(node != nil && node.Requeued && unknown < count)
+}
+
+func (i *incident) remedy(causes []Cause, unknown int) notify.Remedy {
+	r := notify.Remedy{
+		Class: i.Class, Advice: adviceOf(causes), Selection: notify.FailedFlags(i.Connector, i.Class) + " --incident " + i.ID,
+		Count: i.Failed, Items: i.Items, Unknown: unknown > 0, Held: i.Held,
+	}
+	if len(causes) == 0 || i.Next.Malformed { // as format 1 stored it
+		r.Advice = append(r.Advice, i.Advice())
+	}
+	if i.isOneStep() {
+		r.Selection = i.Step
+	}
+	return r
+}
+
+func (i *incident) addRemedy(l *notify.Letter, r notify.Remedy) {
+	l.Add(r.Facts()...)
+	if fault := i.waitFault(); fault != "" {
+		l.Add(notify.ConfirmWait(fault, i.Total, r.Command("confirm")))
+	}
+}
+
+// mendWords words what became of mended steps: "delivered", or "10 delivered, 2 canceled".
+func (i *incident) mendWords(mends record.Counts) string {
 	var parts []string
 	for _, state := range []record.StepState{record.Succeeded, record.Superseded, record.Canceled} {
 		word := string(state)
 		if state == record.Succeeded {
 			word = i.Verb
 		}
-		if n := i.Mends.Of(state); n == i.Total {
+		if n := mends.Of(state); n == mends.Total() {
 			return word
 		} else if n > 0 {
 			parts = append(parts, fmt.Sprintf("%d %s", n, word))
@@ -105,24 +126,43 @@ func (i *incident) mends() string {
 	return strings.Join(parts, ", ")
 }
 
-func (t *tracker) mendedLetter(i *incident) notify.Letter {
-	l := notify.Letter{Subject: flow.Plural(i.Total, "failed "+i.noun()), Standing: "Nothing is left to do."}
-	if m := i.Mends; max(m.Succeeded, m.Superseded, m.Canceled) == m.Total() {
-		l.Subject += " " + i.mends()
-		l.Impact = fmt.Sprintf("The %s that failed at %s %s been %s.", number(i.Total, i.noun(), flow.Plural(i.Total, i.noun())), i.Connector, number(i.Total, "has", "have"), i.mends())
+// settledLetter has the subject and the first sentence about mended steps.
+func (i *incident) settledLetter(m record.Counts) notify.Letter {
+	total, words := m.Total(), i.mendWords(m)
+	files := number(total, i.noun(), flow.Plural(total, i.noun()))
+	l := notify.Letter{Subject: flow.Plural(total, "failed "+i.noun())}
+	if max(m.Succeeded, m.Superseded, m.Canceled) == total {
+		l.Subject += " " + words
+		l.Impact = fmt.Sprintf("The %s that failed at %s %s been %s.", files, i.Connector, number(total, "has", "have"), words)
 	} else {
-		l.Subject += " (" + i.mends() + ")"
-		l.Impact = fmt.Sprintf("The %s that failed at %s are settled: %s.", flow.Plural(i.Total, i.noun()), i.Connector, i.mends())
+		l.Subject += " (" + words + ")"
+		l.Impact = fmt.Sprintf("The %s that failed at %s are settled: %s.", files, i.Connector, words)
 	}
+	return l
+}
+
+func (t *tracker) mendedLetter(i *incident) notify.Letter {
+	if i.emptied() {
+		return notify.Letter{
+			Subject: "alert closed: " + i.summary(), Impact: "That cause has an alert of its own.",
+			Facts: []notify.Fact{{Label: "Was", Text: i.Cause}},
+		}
+	}
+	l := i.settledLetter(i.Mends)
 	if i.Mends.Canceled > 0 && i.waitFault() == "" {
-		l.Standing = "What was canceled will not be sent unless somebody retries it."
+		l.Standing = "What was canceled will not be sent unless somebody retries it. "
 	}
+	if others := t.failedAt(i.Connector); others > 0 {
+		l.Subject += fmt.Sprintf(" (%s still failed)", flow.Plural(others, "other"))
+		l.Standing += fmt.Sprintf("%s %s still failed there, for another cause.", flow.Plural(others, "other"), number(others, "is", "are"))
+	}
+	l.Standing = cmp.Or(strings.TrimSpace(l.Standing), "Nothing is left to do.")
 	l.Add(t.lastedFact(i))
 	cause := i.causeFact()
 	cause.Label = "Was"
 	l.Add(cause)
 	if n := i.News; n.Count > 0 {
-		files := n.namesFact(number(n.Count, "File", "Files"))
+		files := n.namesFact(i.namesLabel(n.Count))
 		if n.Count < i.Total {
 			files.Text = fmt.Sprintf("%s failed after the last mail:", flow.Plural(n.Count, i.noun()))
 		}

@@ -8,6 +8,7 @@ import (
 	"github.com/waybill-flow/waybill/flow"
 	"github.com/waybill-flow/waybill/flow/config"
 	"github.com/waybill-flow/waybill/flow/record"
+	"github.com/waybill-flow/waybill/flow/store"
 	"github.com/waybill-flow/waybill/notify"
 )
 
@@ -15,6 +16,7 @@ import (
 const (
 	kindPoll   = record.ConditionPoll
 	kindExpect = "expect" // files have not come
+	kindTest   = "test"   // the sample of `alerts test`
 )
 
 const (
@@ -24,7 +26,7 @@ const (
 	slowestChanges = time.Hour
 )
 
-// An Incident is the failures of one class at one connector, or one kind of other trouble.
+// An Incident is the steps that fail for one cause at one connector, or one kind of other trouble.
 type Incident struct {
 	ID string `json:"id"`
 	// Connector is "" for trouble of the whole engine.
@@ -45,6 +47,10 @@ type Incident struct {
 	// Total counts its files or reports, and Failed the files that are not mended yet.
 	Total  int `json:"total"`
 	Failed int `json:"failed"`
+	// Retrying counts those of the Failed that are being tried again now.
+	Retrying int `json:"retrying,omitempty"`
+	// Selection is the filter that finds its failed steps. Other trouble has none.
+	Selection store.Filter `json:"selection,omitzero"`
 	// Causes are up to ten that differ, among its files or reports.
 	Causes []Cause `json:"causes,omitempty"`
 	// Names are the latest ten.
@@ -71,6 +77,18 @@ const (
 	formReports   form = "reports"   // things happen, and stop happening
 )
 
+// A Grouping is what sets an incident apart from others of its connector, kind and class.
+type Grouping struct {
+	// Pattern is its steps' rules.CausePattern, or which certificate it is about. Without one it takes the
+	// causes that have no incident of their own, as every incident of store format 1 did.
+	Pattern string `json:"pattern,omitempty"`
+	// Verb is what the connector failed to do to its files, such as "delivered".
+	Verb string `json:"verb,omitempty"`
+	// Items says that they are parts of files, and DeliveredTo which target had them before they failed.
+	Items       bool         `json:"items,omitempty"`
+	DeliveredTo flow.Address `json:"delivered_to,omitempty"`
+}
+
 // An incident is an Incident with what is needed to tell it. It is stored as JSON.
 type incident struct {
 	Incident
@@ -80,8 +98,20 @@ type incident struct {
 	Via         record.Via       `json:"via,omitempty"`
 	// Declared is how its connector words its Kind. It is kept so that it outlasts the connector.
 	Declared flow.TroubleKind `json:"declared,omitzero"`
-	// Verb is what the connector failed to do to its files, such as "delivered".
-	Verb string `json:"verb,omitempty"`
+	Grouping
+	// Unknown counts the failed steps that the partner may have, and Held is as in the latest failure.
+	Unknown int  `json:"unknown,omitempty"`
+	Held    bool `json:"held,omitempty"`
+	// HasLost says that a step has moved to another incident.
+	HasLost bool `json:"has_lost,omitempty"`
+	// Back is when the partner was first seen to work after LastThrow.
+	LastThrow time.Time `json:"last_throw,omitzero"`
+	Back      time.Time `json:"back,omitzero"`
+	BackTold  bool      `json:"back_told,omitempty"`
+	// Told is by the connectors on red paths.
+	Told map[flow.ConnectorID]settled `json:"told,omitempty"`
+	// Ends is the end of its certificate.
+	Ends time.Time `json:"ends,omitzero"`
 	// Job and Step are those of the latest throw, or of the step that a condition names.
 	Job  string `json:"job,omitempty"`
 	Step string `json:"step,omitempty"`
@@ -91,6 +121,10 @@ type incident struct {
 	Ending string        `json:"ending,omitempty"`
 	// Warned says that a warning went out before the severity rose.
 	Warned bool `json:"warned,omitempty"`
+	// OnlyWarned says that the latest alert was one.
+	OnlyWarned bool `json:"only_warned,omitempty"`
+	// EarlierAlerts counts those from before its latest relapse.
+	EarlierAlerts int `json:"earlier_alerts,omitempty"`
 	// Closed says that it is resolved and nothing is left to tell.
 	Closed bool `json:"closed,omitempty"`
 	// Changes counts the alerts in a row that told of a change to a condition.
@@ -112,6 +146,9 @@ type news struct {
 	Again   int `json:"again,omitempty"`
 	Mended  int `json:"mended,omitempty"`
 	Unknown int `json:"unknown,omitempty"`
+	// Moved counts those that had failed for another cause before, such as Was.
+	Moved int    `json:"moved,omitempty"`
+	Was   string `json:"was,omitempty"`
 	// Least and Most are numbers of attempts.
 	Least int `json:"least,omitempty"`
 	Most  int `json:"most,omitempty"`
@@ -141,6 +178,19 @@ func (n *news) add(notice record.Notice) {
 		n.Unknown++
 	}
 	n.addCause(notice)
+}
+
+// remove takes back a step that has left the incident.
+func (n *news) remove(name string, m store.Member) {
+	n.Count--
+	n.Names = without(n.Names, name)
+	if m.Again {
+		n.Again--
+	}
+	n.Unknown, n.Moved = min(n.Unknown, n.Count), min(n.Moved, n.Count)
+	if n.Count <= 0 {
+		*n = news{}
+	}
 }
 
 func (n *news) addCause(notice record.Notice) {
@@ -179,11 +229,12 @@ func (i *incident) update(n record.Notice) {
 	if i.Closed {
 		*i = incident{
 			Incident: Incident{ID: i.ID, Connector: i.Connector, Kind: i.Kind, Severity: i.Severity, Opened: n.At, Alerts: i.Alerts, LastAlert: i.LastAlert},
-			Form:     i.Form, Declared: i.Declared, Relapses: i.Relapses + 1, stored: i.stored,
+			Form:     i.Form, Declared: i.Declared, Grouping: i.Grouping, ConnectorID: i.ConnectorID,
+			Relapses: i.Relapses + 1, EarlierAlerts: i.Alerts, stored: i.stored,
 			News: news{Urgent: i.Relapses == 0},
 		}
 	}
-	i.Class, i.Cause = n.Failure.Class, n.Failure.Cause
+	i.Class, i.Cause, i.Ends = n.Failure.Class, n.Failure.Cause, n.Ends
 	i.Hint, i.Next = n.Failure.Hint, n.Failure.Next
 	i.Updated, i.Resolved, i.Ending = n.At, time.Time{}, ""
 	if i.Form != formCondition {
@@ -206,6 +257,7 @@ const (
 	dueNews
 	dueResolved
 	dueReminder
+	dueBack
 	dueEnd
 )
 
@@ -215,6 +267,8 @@ func (i *incident) due(c *config.Alerts) (time.Time, reason) {
 	switch {
 	case i.Closed:
 		return time.Time{}, notDue
+	case i.emptied():
+		return i.Resolved.Add(c.GroupWait), dueResolved
 	case !i.Open() && i.Alerts == 0:
 		return i.News.Since.Add(c.GroupWait), dueResolved
 	case !i.Open() && i.Relapses == 0:
@@ -227,13 +281,29 @@ func (i *incident) due(c *config.Alerts) (time.Time, reason) {
 		return later(i.News.Since.Add(c.GroupWait), i.LastAlert.Add(i.changeInterval(c))), dueNews
 	case i.News.Count > 0:
 		return later(i.News.Since.Add(c.GroupWait), afterInterval), dueNews
-	case i.Form == formCondition && c.RemindEvery > 0:
-		return i.LastAlert.Add(c.RemindEvery), dueReminder
+	case i.Back.After(i.LastThrow) && !i.BackTold:
+		return later(i.Back, i.Updated).Add(c.GroupInterval), dueBack // unless somebody is retrying them already
+	case i.Form != formReports && c.RemindEvery > 0:
+		return i.LastAlert.Add(i.remindEvery(c)), dueReminder
 	case i.Form == formReports:
 		return later(i.Updated.Add(reportsEnd), afterInterval), dueEnd
 	}
 	return time.Time{}, notDue
 }
+
+// remindEvery is at least a day for what has stopped and waits for a person, or has weeks to go.
+func (i *incident) remindEvery(c *config.Alerts) time.Duration {
+	if i.Form == formFiles || i.Kind == record.ConditionCertificate {
+		return max(c.RemindEvery, flow.Day)
+	}
+	return c.RemindEvery
+}
+
+// untold says that no alert has told of the incident since it opened.
+func (i *incident) untold() bool { return i.Alerts == i.EarlierAlerts }
+
+// emptied says that all its steps now fail for other causes.
+func (i *incident) emptied() bool { return i.Form == formFiles && i.Total <= 0 }
 
 // told starts the news afresh.
 func (i *incident) told(now time.Time) {
@@ -244,7 +314,8 @@ func (i *incident) told(now time.Time) {
 	}
 	i.Alerts++
 	i.LastAlert, i.News, i.Closed = now, news{}, !i.Open()
-	i.Warned = i.Warned || i.Severity == config.SeverityWarning
+	i.OnlyWarned = i.Severity == config.SeverityWarning
+	i.Warned = i.Warned || i.OnlyWarned
 }
 
 // compare puts open incidents first, failures before warnings, and then the latest first.

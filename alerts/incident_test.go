@@ -26,14 +26,15 @@ They are kept. No more automatic attempts will be made.
 
 Cause   permission denied writing /inbound (denied, 5 attempts each)
 Fix     Ask the partner to restore write access. Then run:
-        waybill retry --flow invoices --connector acme --status failed --class denied
+        waybill retry --flow invoices --connector acme --status failed --class denied --incident ID
 Files   inv-1041.xml, inv-1042.xml, inv-1043.xml, inv-1044.xml, inv-1045.xml, inv-1046.xml, inv-1047.xml, inv-1048.xml, inv-1049.xml, inv-1050.xml, … and 2 more
-Open    http://console.example/jobs?status=failed&flow=invoices&connector=acme
+Open    http://console.example/jobs?status=failed&flow=invoices&connector=acme&class=denied&incident=ID
 `
+	want = strings.ReplaceAll(want, "ID", r.incidents()[0].ID)
 	if !strings.HasPrefix(text, want) {
 		t.Errorf("got\n%s\nwant\n%s", text, want)
 	}
-	r.wantIdle()
+	r.wantRest()
 }
 
 func TestOneFileGetsItsOwnCommands(t *testing.T) {
@@ -42,8 +43,8 @@ func TestOneFileGetsItsOwnCommands(t *testing.T) {
 	n.Name, n.Failure = "a\r\n\xff<b>.xml", flow.Failure{Class: flow.Expired, Cause: "bad key hunter2", Unknown: true}
 	r.notify(n)
 	r.pass(time.Minute)
-	m := r.take("[FAILED] invoices/acme: 1 file not delivered")[0]
-	r.wantText(m.Text, `a\r\n\xff<b>.xml could not`, "bad key ***", "may have it all the same", "waybill retry step-acme-1 --force", "waybill show job-1", "/jobs/job-1")
+	m := r.take("[FAILED] invoices/acme: 1 file not confirmed")[0]
+	r.wantText(m.Text, `a\r\n\xff<b>.xml went to`, "bad key ***", "may have it all the same", "waybill retry step-acme-1 --force", "waybill show job-1", "/jobs/job-1")
 	r.wantText(m.HTML, "&lt;b&gt;.xml")
 }
 
@@ -77,7 +78,7 @@ func TestBurstMakesOneThread(t *testing.T) {
 	r.pass(time.Hour)
 	r.notify(mended(record.Succeeded, throws(acme, 1, 999)...)...)
 	r.pass(time.Hour)
-	if i := r.incidents(); len(i) != 1 || i[0].Total != 1000 || i[0].Summary != "1 file not delivered" || len(i[0].Names) != 10 {
+	if i := r.incidents(); len(i) != 1 || i[0].Total != 1000 || i[0].Summary != "1 file not delivered" || fmt.Sprint(i[0].Names) != "[inv-1000.xml]" {
 		t.Errorf("incidents %+v", i)
 	}
 	r.notify(mended(record.Canceled, thrown(acme, 1000))...)
@@ -95,7 +96,7 @@ func TestBurstMakesOneThread(t *testing.T) {
 	r.wantIdle()
 }
 
-func TestGroupsByConnectorAndClassNotByCause(t *testing.T) {
+func TestCausesThatDifferOnlyInNumbersAreOneIncident(t *testing.T) {
 	r := newRig(t)
 	notices := append(throws(acme, 1, 7), thrown(bank, 1))
 	for i := range 6 {
@@ -113,7 +114,7 @@ func TestFailureMendedBeforeItsMailIsTold(t *testing.T) {
 	r.notify(thrown(acme, 1))
 	r.notify(mended(record.Succeeded, thrown(acme, 1))...)
 	r.pass(time.Hour)
-	r.wantText(r.take("[RESOLVED] invoices/acme: 1 failed file delivered")[0].Text, "inv-1.xml", "permission denied")
+	r.wantText(r.take("[WARNING] invoices/acme: 1 file failed (over already)")[0].Text, "has been delivered", "inv-1.xml", "permission denied")
 }
 
 func TestThrowingAgain(t *testing.T) {
@@ -129,10 +130,10 @@ func TestThrowingAgain(t *testing.T) {
 	other.Failure.Class = flow.Unreachable
 	r.notify(other)
 	r.pass(time.Hour)
-	r.take("[FAILED] invoices/acme: 1 file not delivered") // and nothing is called resolved
+	r.take("[FAILED] invoices/acme: 1 file not delivered after a retry") // and nothing is called resolved
 	r.notify(mended(record.Succeeded, other)...)
 	r.pass(time.Hour)
-	r.take("[RESOLVED] invoices/acme: 1 failed file delivered", "[RESOLVED] invoices/acme: 1 failed file delivered")
+	r.take("[RESOLVED] invoices/acme: 1 failed file delivered")
 }
 
 func TestFlappingMakesNoStorm(t *testing.T) {
@@ -145,7 +146,7 @@ func TestFlappingMakesNoStorm(t *testing.T) {
 	}
 	r.pass(time.Hour)
 	mails := r.server.Mails()
-	if last := mails[len(mails)-1].Subject; len(mails) > 3+12 || !strings.HasPrefix(last, "[RESOLVED]") {
+	if last := mails[len(mails)-1].Subject; len(mails) > 3+12 || !strings.HasSuffix(last, "(over already)") {
 		t.Errorf("%d mails in an hour, the last %q", len(mails), last)
 	}
 }
@@ -226,7 +227,7 @@ func TestSilence(t *testing.T) {
 		t.Errorf("incident %+v", i)
 	}
 	r.pass(time.Minute)
-	for _, m := range r.take("[FAILED] invoices/acme: 4 files not delivered", "[RESOLVED] invoices/acme: alert closed: files are taking too long") {
+	for _, m := range r.take("[FAILED] invoices/acme: 4 files not delivered", "[WARNING] invoices/acme: files are taking too long (over already)") {
 		r.wantText(m.Text, "silenced, from 09:14 UTC to 11:14 UTC, by ann")
 	}
 
@@ -248,7 +249,7 @@ func TestWithoutSinksIncidentsAreKept(t *testing.T) {
 	if i := r.incidents(); len(i) != 2 || i[0].Class != flow.Denied || r.outbox().Pending != 0 || len(r.Test(t.Context())) != 0 {
 		t.Errorf("incidents %+v", i)
 	}
-	r.wantIdle()
+	r.wantRest()
 }
 
 func TestEachFileIsCountedOnce(t *testing.T) {
@@ -313,10 +314,10 @@ func TestEachFileIsCountedOnce(t *testing.T) {
 }
 
 func TestRetention(t *testing.T) {
-	r := newRig(t)
+	r := newRig(t, func(c *config.Config) { c.Alerts.RemindEvery = 0 })
 	r.notify(append(mended(record.Succeeded, thrown(acme, 1)), thrown(bank, 1), thrown(acme, 2))...)
 	r.notify(mended(record.Succeeded, thrown(acme, 2))...)
-	r.pass(31 * flow.Day)
+	r.pass(time.Minute)
 	first, err := r.Sent(t.Context(), 0, 1)
 	r.must(err)
 	second, err := r.Sent(t.Context(), first[0].Seq, 10)
@@ -324,6 +325,7 @@ func TestRetention(t *testing.T) {
 	if len(second) != 1 || second[0].Sent.IsZero() || second[0].To[0] != "admin@example.com" {
 		t.Errorf("second page %+v", second)
 	}
+	r.pass(31 * flow.Day)
 	r.work()
 	sent, err := r.Sent(t.Context(), 0, 10)
 	r.must(err)

@@ -15,7 +15,9 @@ import (
 	"github.com/waybill-flow/waybill/flow"
 	"github.com/waybill-flow/waybill/flow/config"
 	"github.com/waybill-flow/waybill/flow/plumbing/display"
+	"github.com/waybill-flow/waybill/flow/record"
 	"github.com/waybill-flow/waybill/flow/rules"
+	"github.com/waybill-flow/waybill/flow/store"
 	"github.com/waybill-flow/waybill/notify"
 )
 
@@ -26,9 +28,19 @@ func (s *Sink) Incidents(ctx context.Context, recent time.Duration) ([]Incident,
 	if err != nil {
 		return nil, err
 	}
+	tallies, err := s.store.Tallies(ctx)
+	if err != nil {
+		return nil, err
+	}
 	silences, err := s.silences(ctx, s.store.Names())
 	incidents := []Incident{}
 	for _, i := range stored {
+		if err := i.readStanding(ctx, s.store, tallies); err != nil {
+			return nil, err
+		}
+		if i.Form == formFiles && i.Open() {
+			i.Selection = store.Filter{Status: string(record.Failed), Flow: i.Connector.Flow(), Connector: i.Connector.Name(), Class: i.Class, Incident: i.ID}
+		}
 		if silence := silences[i.Connector]; silence.Until.After(now) {
 			i.Silence = &silence
 		}
@@ -160,38 +172,57 @@ type Result struct {
 }
 
 // Test sends a sample through each sink, to the recipients of every route, and pings the heartbeat.
-// It does not use the store, which may be nil. Without sinks it returns no results.
+// What became of it is kept with the other alerts, if there is a store. Without sinks it returns no results.
 func (s *Sink) Test(ctx context.Context) []Result {
 	settings := s.settings.Load()
 	everybody := slices.Clone(settings.To)
 	for _, route := range settings.Routes {
 		everybody = append(everybody, route.To...)
 	}
-	channels := slices.Clone(settings.channels)
+	channels := slices.DeleteFunc(slices.Clone(settings.channels), func(c channel) bool { return c.name == SinkMail && len(everybody) == 0 })
 	if settings.Heartbeat != nil {
 		channels = append(channels, channel{name: SinkHeartbeat, send: func(ctx context.Context, _ *Envelope, _ time.Time) error { return ping(ctx, settings.Heartbeat) }})
 	}
-	return s.broadcast(ctx, settings, channels, s.sample(settings), everybody)
+	results, tried := s.broadcast(ctx, settings, channels, s.sample(settings), everybody)
+	if s.store == nil {
+		return results
+	}
+	var change store.AlertChange
+	for _, e := range tried {
+		change.OutboxEntries = append(change.OutboxEntries, store.OutboxEntry{Sink: e.Sink, Created: e.Alert.At, Ended: s.now(), Body: encode(e)})
+	}
+	if err := s.store.ChangeAlerts(ctx, change); err != nil {
+		s.opts.Log.Warn("the test of the alerts is not on record", "error", err)
+	}
+	return results
 }
 
 // broadcast makes one try at each channel, past the outbox.
-func (s *Sink) broadcast(ctx context.Context, settings *settings, channels []channel, a Alert, to []string) []Result {
-	results := make([]Result, len(channels))
+func (s *Sink) broadcast(ctx context.Context, settings *settings, channels []channel, a Alert, to []string) ([]Result, []Envelope) {
+	results, tried := make([]Result, len(channels)), make([]Envelope, len(channels))
 	var all sync.WaitGroup
 	for i, c := range channels {
 		all.Go(func() {
-			e := Envelope{Sink: c.name, Alert: a, To: to}
+			e := Envelope{Sink: c.name, Alert: a, Tries: 1}
+			if c.name == SinkMail {
+				e.To = to
+			}
 			err := s.send(ctx, c, &e)
-			results[i] = settings.result(e, err)
+			if err == nil {
+				e.Sent = s.now()
+			} else {
+				e.Error = settings.describe(err)
+			}
+			results[i], tried[i] = settings.result(e, err), e
 		})
 	}
 	all.Wait()
-	return results
+	return results, tried
 }
 
 func (s *Sink) sample(settings *settings) Alert {
 	id := uuid.NewString()
-	return Alert{ID: id, Incident: id, At: s.now(), Severity: config.SeverityWarning, Kind: "test", Letter: notify.Letter{
+	return Alert{ID: id, Incident: id, At: s.now(), Severity: config.SeverityWarning, Kind: kindTest, Letter: notify.Letter{
 		Tone:     notify.Warning,
 		Subject:  "[WARNING] Waybill: this is only a test",
 		Impact:   "This is a test of Waybill's alerts.",

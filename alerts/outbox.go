@@ -38,6 +38,24 @@ type Envelope struct {
 	attached []notify.Attachment
 }
 
+// Outcome is "waiting", "sent", "partly_refused", "refused", "dropped", or "failed" for a test, which gets one try.
+func (e Envelope) Outcome() string {
+	refused := len(e.Progress.Refused) > 0
+	switch {
+	case e.Dropped:
+		return "dropped"
+	case refused && len(e.Progress.Delivered) > 0:
+		return "partly_refused"
+	case !e.Sent.IsZero() && refused:
+		return "refused"
+	case !e.Sent.IsZero():
+		return "sent"
+	case e.Alert.Kind == kindTest:
+		return "failed"
+	}
+	return "waiting"
+}
+
 func decodeEnvelope(entry store.OutboxEntry) (e Envelope, err error) {
 	if err := json.Unmarshal(entry.Body, &e); err != nil {
 		return e, fmt.Errorf("alert %d in the outbox: %w", entry.Seq, err)
@@ -66,7 +84,7 @@ func (s *Sink) deliver(ctx context.Context, settings *settings, w *worker, flush
 		}
 		switch p := d.prepare(ctx, entry); {
 		case p == nil, d.unposted[p.Alert.Incident]:
-		case w.name != SinkMail || s.opts.Send != nil || !w.flood.high(settings, s.now()):
+		case w.name != SinkMail || p.Alert.Teller != "" || s.opts.Send != nil || !w.flood.high(settings, s.now()):
 			d.try(ctx, p)
 		case !flushing && s.now().Before(w.flood.nextDigest(settings)):
 			w.held = w.flood.nextDigest(settings)

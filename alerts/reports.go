@@ -30,7 +30,7 @@ func (t *tracker) reportsLetter(i *incident) notify.Letter {
 	l := notify.Letter{Subject: flow.Plural(n.Count, more+i.reportNoun()), Standing: "No job has failed for this, so there is nothing to retry here."}
 	l.Impact = fmt.Sprintf("%s has had %s since %s.", i.where(), l.Subject, t.clock(n.Since))
 	l.Add(i.causeFact())
-	l.Add(notify.Advise(n.advice()...))
+	l.Add(notify.Advise(adviceOf(n.Causes)...))
 	l.Add(n.namesFact("Names"))
 	return l
 }

@@ -197,6 +197,14 @@ func (r *rig) wantIdle() {
 	}
 }
 
+// wantRest is wantIdle while files are failed, whose partner is looked for now and then.
+func (r *rig) wantRest() {
+	r.Helper()
+	if r.next.Sub(r.time()) < time.Minute {
+		r.Errorf("Work asks to be called at %s with nothing to do", r.next)
+	}
+}
+
 func (r *rig) incidents() []Incident {
 	r.Helper()
 	incidents, err := r.Incidents(r.Context(), flow.Day)

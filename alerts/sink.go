@@ -131,7 +131,9 @@ func (s *Sink) Flush(ctx context.Context) error {
 
 // review brings incidents and the outbox up to date, and returns when that is next needed.
 func (s *Sink) review(ctx context.Context, flushing bool) (next time.Time, err error) {
-	if current := s.settings.Load(); current != s.known {
+	current := s.settings.Load()
+	isFirst := s.known == nil
+	if current != s.known {
 		s.known, s.nextWatch, s.watching = current, rules.Wait{}, true
 		for _, w := range s.workers {
 			w.pause = rules.Wait{} // the new settings may mend it
@@ -140,6 +142,11 @@ func (s *Sink) review(ctx context.Context, flushing bool) (next time.Time, err e
 	b, err := loadTracker(ctx, s.store, s.known, s.now())
 	if err != nil {
 		return next, err
+	}
+	if isFirst {
+		if err := b.recount(ctx); err != nil {
+			return next, err
+		}
 	}
 	more := true
 	for chunks := 0; more && (flushing || chunks < maxChunks); chunks++ {
@@ -165,7 +172,10 @@ func (s *Sink) review(ctx context.Context, flushing bool) (next time.Time, err e
 	if err != nil {
 		return next, err
 	}
-	next = b.tell(silences, flushing)
+	if err := b.followUp(ctx); err != nil {
+		return next, err
+	}
+	next = flow.Earliest(b.tell(silences, flushing), b.nextLook())
 	if err := b.commit(ctx); err != nil {
 		return next, err
 	}

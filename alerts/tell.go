@@ -1,6 +1,7 @@
 package alerts
 
 import (
+	"slices"
 	"time"
 
 	"github.com/waybill-flow/waybill/flow"
@@ -12,7 +13,7 @@ import (
 // is. When flushing, news does not wait to be grouped.
 func (t *tracker) tell(silences map[flow.Address]Silence, flushing bool) (next time.Time) {
 	for _, i := range t.list {
-		if rules.Rewind(t.now, &i.News.Since, &i.LastAlert, &i.Updated, &i.Resolved) {
+		if rules.Rewind(t.now, &i.News.Since, &i.LastAlert, &i.Updated, &i.Resolved, &i.LastThrow, &i.Back) {
 			t.changed[i] = true
 		}
 		due, why := i.due(t.Alerts)
@@ -32,7 +33,8 @@ func (t *tracker) tell(silences map[flow.Address]Silence, flushing bool) (next t
 			if silence.Until.After(due) {
 				a.Letter.Add(t.silenceFact(silence))
 			}
-			t.post(a, why)
+			t.announce(i, a, why)
+			i.BackTold = i.BackTold || why == dueBack
 			i.told(t.now)
 			t.changed[i] = true
 			due, _ = i.due(t.Alerts)
@@ -42,14 +44,29 @@ func (t *tracker) tell(silences map[flow.Address]Silence, flushing bool) (next t
 	return next
 }
 
-// post adds an alert to the outbox of each sink that hears it.
-func (t *tracker) post(a Alert, why reason) {
+// announce posts an alert to all who are owed it.
+func (t *tracker) announce(i *incident, a Alert, why reason) {
+	switch {
+	case i.emptied() && i.untold(): // the other incidents tell it all
+	case i.emptied(): // a pager must close it, but people would take it for good news
+		t.post(a, why, SinkWebhook, SinkSystemLog)
+	case why == dueBack && i.Retrying == i.Failed: // somebody has seen to them
+	default:
+		t.post(a, why, SinkMail, SinkWebhook, SinkSystemLog)
+	}
+	if why == dueResolved {
+		t.tellRedPaths(i, a)
+	}
+}
+
+// post adds an alert to the outbox of each of the sinks that hears it.
+func (t *tracker) post(a Alert, why reason, sinks ...string) {
 	entry := store.OutboxEntry{Created: t.now, Body: encode(Envelope{Alert: a})}
 	if why == dueReminder {
 		entry.Reminder = a.Incident
 	}
 	for _, c := range t.channels {
-		if c.hears(a) && a.Kind != stuckKind(c.name) {
+		if slices.Contains(sinks, c.name) && c.hears(a) && a.Kind != stuckKind(c.name) {
 			entry.Sink = c.name
 			t.change.OutboxEntries = append(t.change.OutboxEntries, entry)
 		}

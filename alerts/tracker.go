@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/google/uuid"
@@ -40,13 +39,24 @@ type key struct {
 	form      form
 	kind      string
 	class     flow.Class
+	Grouping
 }
 
-func keyOf(connector flow.Address, f form, kind string, class flow.Class) key {
-	if f != formFiles {
-		class = ""
+func (i *incident) key() key {
+	k := key{connector: i.Connector, form: i.Form, kind: i.Kind, Grouping: i.Grouping}
+	if i.Form == formFiles {
+		k.class = i.Class
 	}
-	return key{connector, f, kind, class}
+	return k
+}
+
+// conditionKey takes a kind as the engine names it.
+func conditionKey(connector flow.Address, kind string) key {
+	k := key{connector: connector, form: formCondition, kind: kind}
+	if certificate, ok := record.CertificateOf(kind); ok {
+		k.kind, k.Pattern = record.ConditionCertificate, certificate
+	}
+	return k
 }
 
 func loadTracker(ctx context.Context, st *store.Store, s *settings, now time.Time) (*tracker, error) {
@@ -72,6 +82,12 @@ func loadIncidents(ctx context.Context, st *store.Store, names rules.Names, clos
 		i.stored = row.Body
 		i.ConnectorID = cmp.Or(i.ConnectorID, i.Connector) // format 1 has only the address
 		i.Connector = names.Address(i.ConnectorID)
+		if i.Form != formFiles {
+			i.Verb = "" // format 1 has one for a listing
+		}
+		if rules.KindOf(i.Via).Malformed {
+			i.Items, i.Next.Malformed = true, true
+		}
 	}
 	return incidents, nil
 }
@@ -79,7 +95,7 @@ func loadIncidents(ctx context.Context, st *store.Store, names rules.Names, clos
 func (t *tracker) add(i *incident) {
 	i.adoptWording(t.cfg)
 	t.list, t.byID[i.ID] = append(t.list, i), i
-	if k := keyOf(i.Connector, i.Form, i.Kind, i.Class); t.byKey[k] == nil || t.byKey[k].Closed {
+	if k := i.key(); t.byKey[k] == nil || t.byKey[k].Closed {
 		t.byKey[k] = i
 	}
 }
@@ -87,6 +103,7 @@ func (t *tracker) add(i *incident) {
 // commit stores the changes in one transaction.
 func (t *tracker) commit(ctx context.Context) error {
 	for i := range t.changed {
+		i.Retrying = 0 // it is read from the steps
 		row := store.Incident{ID: i.ID, Body: encode(i), Was: i.stored}
 		i.stored = row.Body
 		if i.Closed {
@@ -119,6 +136,9 @@ func (t *tracker) consume(ctx context.Context) (more bool, err error) {
 		if n.Type == record.NoticeThrown || n.Type == record.NoticeMended {
 			steps = append(steps, n.Step)
 		}
+		if n.Thrower != "" {
+			steps = append(steps, n.Thrower)
+		}
 	}
 	t.change.Members, err = t.store.Members(ctx, steps)
 	if err != nil {
@@ -130,7 +150,12 @@ func (t *tracker) consume(ctx context.Context) (more bool, err error) {
 		case record.NoticeThrown:
 			t.throw(t.clean(n))
 		case record.NoticeMended:
-			t.mend(n)
+			t.mend(t.clean(n))
+			t.noteTold(n) // a mail that had failed itself
+		case record.NoticeTold:
+			t.noteTold(n)
+		case record.NoticeBack:
+			t.noteBack(n)
 		case record.NoticeRaised:
 			if n.Local {
 				n.Failure.Cause = "on node " + n.Node + ": " + n.Failure.Cause
@@ -140,7 +165,7 @@ func (t *tracker) consume(ctx context.Context) (more bool, err error) {
 			t.clear(n.Connector, n.Kind, n.At, n.Failure.Cause)
 		case record.NoticeReported:
 			n = t.clean(n)
-			t.touch(formReports, n, config.SeverityWarning).count(n)
+			t.touch(key{connector: n.Connector, form: formReports, kind: n.Kind}, n, config.SeverityWarning).count(n)
 		}
 	}
 	return len(notices) == noticeChunk, t.commit(ctx)
@@ -155,18 +180,21 @@ func severityOf(condition string) string {
 
 // clean makes a notice's outside text fit to be stored and shown.
 func (t *tracker) clean(n record.Notice) record.Notice {
-	n.Name = display.Name(n.Name)
+	n.Name, n.File = display.Name(n.Name), display.Name(n.File)
+	if n.Item != nil {
+		n.Item.Key = display.Name(n.Item.Key)
+	}
 	n.Failure.Cause, n.Failure.Hint = display.Prose(t.mask(n.Failure.Cause)), display.Prose(t.mask(n.Failure.Hint))
 	n.Failure.Next.Command = flow.Line(t.mask(n.Failure.Next.Command))
 	return n
 }
 
 // touch returns the incident of a notice, which it opens if need be.
-func (t *tracker) touch(f form, n record.Notice, severity string) *incident {
-	i := t.byKey[keyOf(n.Connector, f, n.Kind, n.Failure.Class)]
+func (t *tracker) touch(k key, n record.Notice, severity string) *incident {
+	i := t.byKey[k]
 	if i == nil {
-		i = &incident{Form: f, ConnectorID: t.names.ID(n.Connector), Incident: Incident{
-			ID: uuid.Must(uuid.NewV7()).String(), Connector: n.Connector, Kind: n.Kind, Class: n.Failure.Class, Opened: n.At,
+		i = &incident{Form: k.form, Grouping: k.Grouping, ConnectorID: t.names.ID(n.Connector), Incident: Incident{
+			ID: uuid.Must(uuid.NewV7()).String(), Connector: n.Connector, Kind: k.kind, Class: n.Failure.Class, Opened: n.At,
 		}}
 		t.add(i)
 	}
@@ -175,75 +203,12 @@ func (t *tracker) touch(f form, n record.Notice, severity string) *incident {
 	return i
 }
 
-// throw makes a step a member of its incident. One that throws again with another class belongs
-// to both, so that neither is resolved while it is failed.
-func (t *tracker) throw(n record.Notice) {
-	f := formFiles
-	n.Kind = string(n.Failure.Wait)
-	if n.Failure.Next.SentBefore {
-		n.Kind = kindResend
-	}
-	if rules.KindOf(n.Via).Work == rules.List {
-		f, n.Kind, n.Name = formCondition, kindPoll, ""
-	}
-	i := t.touch(f, n, config.SeverityFailed)
-	i.Via, i.Verb, i.Job, i.Step = n.Via, t.verb(n), n.Job, n.Step
-	members := t.change.Members[n.Step]
-	m := slices.IndexFunc(members, func(m store.Member) bool { return m.Incident == i.ID })
-	switch {
-	case m < 0:
-		t.change.Members[n.Step] = append(members, store.Member{Incident: i.ID, Alert: i.Alerts})
-		i.Failed++
-		i.count(n)
-	case members[m].Alert < i.Alerts:
-		members[m].Alert = i.Alerts
-		i.News.add(n)
-		i.News.Again++
-	default: // the next alert counts it already, but its cause may be another
-		i.News.addCause(n)
-	}
-}
-
-func (t *tracker) verb(n record.Notice) string {
-	node, kind := t.cfg.Node(n.Connector), rules.KindOf(n.Via)
-	switch {
-	case n.Failure.Wait != "":
-		return "accepted"
-	case n.Failure.Class == flow.Unacknowledged:
-		return "acknowledged"
-	case kind.Verb != "":
-		return kind.Verb
-	case node != nil && node.Type.Role == flow.RoleProcessor:
-		return "processed"
-	}
-	return "delivered"
-}
-
-func (t *tracker) mend(n record.Notice) {
-	for _, m := range t.change.Members[n.Step] {
-		i := t.byID[m.Incident]
-		if i == nil || !i.Open() {
-			continue // it ended with its connector
-		}
-		i.Mends.Add(n.State, 1)
-		if m.Alert == i.Alerts {
-			i.News.Mended++
-		}
-		i.Failed--
-		if i.Failed == 0 {
-			i.Resolved = n.At
-		}
-		i.Updated, t.changed[i] = n.At, true
-	}
-	t.change.Members[n.Step] = nil
-}
-
 // raise opens a condition, or updates its text. Only news brings a further alert.
 func (t *tracker) raise(n record.Notice, severity string) *incident {
 	if open := t.condition(n.Connector, n.Kind); open != nil && n.Kind == kindPoll {
 		severity = open.Severity // the listing may have thrown
 	}
-	i := t.touch(formCondition, n, severity)
+	i := t.touch(conditionKey(n.Connector, n.Kind), n, severity)
 	if n.Job != "" {
 		i.Job, i.Step = n.Job, n.Step
 	}
@@ -260,7 +225,7 @@ func (t *tracker) raise(n record.Notice, severity string) *incident {
 
 // condition returns the open condition of a kind, or nil.
 func (t *tracker) condition(connector flow.Address, kind string) *incident {
-	if i := t.byKey[keyOf(connector, formCondition, kind, "")]; i != nil && i.Open() {
+	if i := t.byKey[conditionKey(connector, kind)]; i != nil && i.Open() {
 		return i
 	}
 	return nil
@@ -268,8 +233,12 @@ func (t *tracker) condition(connector flow.Address, kind string) *incident {
 
 func (t *tracker) clear(connector flow.Address, kind string, at time.Time, ending string) {
 	if i := t.condition(connector, kind); i != nil {
-		i.Resolved, i.Updated, i.Ending, i.Failed, t.changed[i] = at, at, ending, 0, true
+		t.end(i, at, ending)
 	}
+}
+
+func (t *tracker) end(i *incident, at time.Time, ending string) {
+	i.Resolved, i.Updated, i.Ending, i.Failed, t.changed[i] = at, at, ending, 0, true
 }
 
 // clearOrphans ends the conditions that nothing is left to clear.
@@ -277,16 +246,16 @@ func (t *tracker) clearOrphans() {
 	for _, i := range t.list {
 		// These kinds are about connectors that this node's flow file may well lack.
 		elsewhere := i.Kind == record.ConditionParked || i.Kind == record.ConditionStranded || i.Kind == record.ConditionLease
-		if i.Form != formCondition || i.Connector == "" || elsewhere {
+		if i.Form != formCondition || !i.Open() || i.Connector == "" || elsewhere {
 			continue
 		}
 		switch node := t.cfg.Node(i.Connector); {
 		case node == nil:
-			t.clear(i.Connector, i.Kind, t.now, "The connector is no longer in the flow file.")
+			t.end(i, t.now, "The connector is no longer in the flow file.")
 		case !node.Rule.Alerts:
-			t.clear(i.Connector, i.Kind, t.now, "The connector's alerts have been turned off.")
+			t.end(i, t.now, "The connector's alerts have been turned off.")
 		case i.Kind == kindExpect && !watched(node):
-			t.clear(i.Connector, i.Kind, t.now, "Nothing is expected at the connector any more.")
+			t.end(i, t.now, "Nothing is expected at the connector any more.")
 		}
 	}
 }

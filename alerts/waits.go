@@ -26,6 +26,9 @@ func (i *incident) outcome() string {
 	if i.Kind == kindResend {
 		return notify.ResendOutcome
 	}
+	if i.DeliveredTo != "" {
+		return notify.OutcomeAfter(i.DeliveredTo)
+	}
 	return "not " + i.Verb
 }
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/waybill-flow/waybill/flow"
 	"github.com/waybill-flow/waybill/flow/config"
@@ -88,7 +89,7 @@ var engineConditions = map[string]flow.TroubleKind{
 		Impact:         "A certificate that {connector} depends on is at or near its end.",
 		Standing:       "Once it has ended, transfers that need it can be refused, here or by the partner.",
 		ClearedSubject: "the certificate is renewed",
-		Cleared:        "No certificate of {connector} is near its end any more.",
+		Cleared:        "{connector} no longer depends on the certificate that was near its end.",
 	},
 	record.ConditionReload: {
 		Subject:        "the flow file did not load",
@@ -162,6 +163,13 @@ func (i *incident) wording() flow.TroubleKind {
 		return expectedSoon
 	}
 	w := cmp.Or(i.Declared, engineConditions[i.Kind])
+	if !i.Ends.IsZero() {
+		verb := "ends"
+		if i.Ends.Before(i.Updated) {
+			verb = "ended"
+		}
+		w.Subject = fmt.Sprintf("a certificate %s on %s", verb, i.Ends.UTC().Format(time.DateOnly))
+	}
 	w.Subject = cmp.Or(w.Subject, i.Kind+" trouble")
 	w.Impact = cmp.Or(w.Impact, "{connector} has "+i.Kind+" trouble.")
 	w.ClearedSubject = cmp.Or(w.ClearedSubject, i.Kind+" trouble is over")

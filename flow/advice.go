@@ -19,6 +19,10 @@ type Action struct {
 	OnlyWaits bool `json:"only_waits,omitempty" cbor:"40,keyasint,omitempty"`
 	// SentBefore says that the file was delivered, and what has failed is a resend after a silence. The rules set it.
 	SentBefore bool `json:"sent_before,omitempty" cbor:"41,keyasint,omitempty"`
+	// AfterDelivery says that a target earlier on the path has the file. The rules set it.
+	AfterDelivery bool `json:"after_delivery,omitempty" cbor:"50,keyasint,omitempty"`
+	// Malformed says that the step is an item that could not be read, which no retry takes. The rules set it.
+	Malformed bool `json:"malformed,omitempty" cbor:"51,keyasint,omitempty"`
 }
 
 // RetryOnlyWaits words Action.OnlyWaits.
@@ -46,7 +50,7 @@ func (a Advice) Lead() string {
 		text += " " + a.Next.Purpose + ", run:"
 	case a.Next.Command != "":
 		text += " Then run:"
-	case a.Next.Retry && text != "":
+	case a.Next.Retry && !a.Next.Malformed && text != "":
 		text = strings.TrimSuffix(text, ".") + ", then retry."
 	}
 	if a.Next.OnlyWaits {
@@ -60,6 +64,9 @@ func (a Advice) Mend() string {
 	if a.Next.SentBefore {
 		const ask = "The first send was delivered, and only a resend has failed. Ask the partner what became of it before you send anything more."
 		return strings.TrimSpace(a.Hint + " " + ask)
+	}
+	if a.Next.AfterDelivery {
+		a.Hint = strings.TrimSpace("A retry repeats only this step, and not the delivery before it. " + a.Hint)
 	}
 	if !a.Next.AskPartner {
 		return a.Hint

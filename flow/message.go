@@ -1,6 +1,7 @@
 package flow
 
 import (
+	"fmt"
 	"io"
 	"io/fs"
 	"strings"
@@ -57,6 +58,8 @@ type Message struct {
 	// Item is set after a processor that splits, and ItemData holds the item as it was split off.
 	Item     *Item
 	ItemData Payload
+	// File is the name of the file that an item came in. Only connectors with Traits.Tells get it.
+	File string
 	// Error is set on a red path and on all that follows from one.
 	Error *Throw
 	// Report marks a message that stands for no file, such as a failed listing. Its payload is a
@@ -115,6 +118,23 @@ type Item struct {
 	Format ItemFormat `json:"-" cbor:"3,keyasint,omitempty"`
 }
 
+// Title names a message to people by its name and its item, which may be nil. file is what the item came in, or "".
+func (i *Item) Title(name, file string) string {
+	if i == nil {
+		return name
+	}
+	details := fmt.Sprint("item ", i.Number)
+	if i.Key != "" {
+		details += ", " + i.Key
+	}
+	if file == "" {
+		file = name
+	} else if name != file && name != i.Key && i.Format == ItemOpaque {
+		details += ", " + name
+	}
+	return file + " (" + details + ")"
+}
+
 // ItemFormat is the form of an item's data.
 type ItemFormat string
 
@@ -140,6 +160,8 @@ type Throw struct {
 	Held bool `json:"held,omitempty" cbor:"8,keyasint,omitempty"`
 	// Next is what to do after following Hint.
 	Next Action `json:"next,omitzero" cbor:"9,keyasint,omitempty"`
+	// DeliveredTo is the last target on the path that has the file already, or "".
+	DeliveredTo Address `json:"delivered_to,omitempty" cbor:"50,keyasint,omitempty"`
 	// Wait is set if the file was delivered, and what failed is the wait for its answer.
 	Wait WaitFault `json:"wait,omitempty" cbor:"40,keyasint,omitempty"`
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"io"
-	"slices"
 	"strings"
 
 	"github.com/waybill-flow/waybill/flow"
@@ -66,15 +65,10 @@ func (c *connector) leftOut(m flow.Message) Fact {
 
 // title names a message to people.
 func title(m flow.Message) string {
-	switch {
-	case m.Report:
+	if m.Report {
 		return display.Name(cmp.Or(m.Header[flow.ReportHeader], m.Name))
-	case m.Item == nil:
-		return display.Name(m.Name)
-	case m.Item.Key != "":
-		return fmt.Sprintf("%s (item %d, %s)", display.Name(m.Name), m.Item.Number, display.Name(m.Item.Key))
 	}
-	return fmt.Sprintf("%s (item %d)", display.Name(m.Name), m.Item.Number)
+	return display.Name(m.Item.Title(m.Name, m.File))
 }
 
 func causeFact(t *flow.Throw) Fact {
@@ -87,18 +81,29 @@ func (c *connector) throwLetter(m flow.Message) Letter {
 	t := m.Error
 	l := Letter{
 		Tone:     Failed,
-		Subject:  fmt.Sprintf("[FAILED] %s: %s not delivered", t.Connector, title(m)),
 		Impact:   fmt.Sprintf("%s failed at %s.", title(m), t.Connector),
 		Standing: "It is kept. " + FurtherAttempts(c.env.Requeued && !t.Unknown && !t.Held),
-		Facts:    []Fact{causeFact(t), Fix(t.Class, "waybill retry "+t.Step, t.Advice()), showFact(m)},
 	}
-	if t.Next.SentBefore {
-		l.Subject = fmt.Sprintf("[FAILED] %s: %s %s", t.Connector, title(m), ResendOutcome)
+	outcome := "not delivered"
+	switch {
+	case t.Next.SentBefore:
+		outcome = ResendOutcome
 		l.Impact = fmt.Sprintf("%s was delivered to %s, and its resend has failed.", title(m), t.Connector)
-	} else if t.Unknown {
-		l.Standing += " The partner may have it all the same, so ask before you retry."
-		l.Facts = slices.Insert(l.Facts, 2, Confirm(1, "waybill confirm "+t.Step))
+	case t.DeliveredTo != "":
+		outcome = OutcomeAfter(t.DeliveredTo)
+		l.Impact = ImpactAfter(title(m)+" was", t.DeliveredTo, t.Connector)
+	case t.Class == flow.Unacknowledged:
+		outcome = "not acknowledged"
+	case t.Class == flow.Expired && t.Unknown:
+		outcome = "not confirmed"
 	}
+	l.Subject = fmt.Sprintf("[FAILED] %s: %s %s", t.Connector, title(m), outcome)
+	if t.Unknown && !t.Next.SentBefore {
+		l.Standing += " The partner may have it all the same."
+	}
+	l.Add(causeFact(t))
+	l.Add(remedyFor(m, t.Step).Facts()...)
+	l.Add(showFact(m))
 	return l
 }
 
@@ -122,7 +127,7 @@ func jobLetter(m flow.Message) (Letter, error) {
 		Tone:     Failed,
 		Subject:  fmt.Sprintf("[FAILED] %s: %s finished with errors (%s)", m.Flow, title(m), summary),
 		Impact:   fmt.Sprintf("%s finished with errors: %s.", title(m), summary),
-		Standing: "What failed is kept. A retry sends only that.",
+		Standing: "What failed is kept.",
 	}
 	r, err := m.Payload.Open()
 	if err != nil {
@@ -133,10 +138,16 @@ func jobLetter(m flow.Message) (Letter, error) {
 	if t := m.Error; t != nil {
 		first := causeFact(t)
 		first.Text = fmt.Sprintf("First, at %s: %s", t.Connector, first.Text)
-		l.Facts = []Fact{first, Fix(t.Class, "waybill retry "+m.Job, t.Advice())}
-		if t.Unknown {
-			l.Add(Confirm(1, "waybill confirm "+t.Step))
+		remedy := remedyFor(m, m.Job)
+		remedy.Items = true // other parts of the job may be delivered
+		if t.Unknown {      // the partner is asked about this step alone
+			remedy.Selection = t.Step
 		}
+		if remedy.Retries() {
+			l.Standing += " A retry sends only that."
+		}
+		l.Add(first)
+		l.Add(remedy.Facts()...)
 	}
 	l.Add(Fact{Label: "Report", Text: display.Prose(string(report))})
 	l.Add(showFact(m))

@@ -116,19 +116,27 @@ type group struct {
 	least, most int
 	// mixed says that the causes differ, so that throw is only an example.
 	mixed bool
+	// items says that they are parts of files.
+	items bool
+}
+
+// failedAlike says that two throws share a next step.
+func failedAlike(a, b *flow.Throw) bool {
+	return a.Connector == b.Connector && a.Class == b.Class && a.Wait == b.Wait && a.DeliveredTo == b.DeliveredTo
 }
 
 func groupMessages(ds []flow.Delivery) []*group {
 	var groups []*group
 	for _, d := range ds {
 		i := slices.IndexFunc(groups, func(g *group) bool {
-			return g.throw == d.Error || g.throw != nil && d.Error != nil && g.throw.Connector == d.Error.Connector && g.throw.Class == d.Error.Class && g.throw.Wait == d.Error.Wait
+			return g.throw == d.Error || g.throw != nil && d.Error != nil && failedAlike(g.throw, d.Error)
 		})
 		if i < 0 {
 			i, groups = len(groups), append(groups, &group{throw: d.Error})
 		}
 		g := groups[i]
 		g.count++
+		g.items = g.items || d.Item != nil
 		if g.count <= MaxNames {
 			g.names = append(g.names, title(d.Message))
 		}
@@ -147,7 +155,11 @@ func groupMessages(ds []flow.Delivery) []*group {
 }
 
 func (c *connector) digestLetter(ds []flow.Delivery) Letter {
-	name, files := c.env.Address.Flow(), flow.Plural(len(ds), "more file")
+	noun := "item"
+	if slices.ContainsFunc(ds, func(d flow.Delivery) bool { return d.Item == nil }) {
+		noun = "file"
+	}
+	name, files := c.env.Address.Flow(), flow.Plural(len(ds), "more "+noun)
 	l := Letter{
 		Subject:  fmt.Sprintf("%s: %s", name, files),
 		Impact:   fmt.Sprintf("%s have passed through %s.", files, name),
@@ -177,13 +189,13 @@ func (c *connector) digestLetter(ds []flow.Delivery) Letter {
 	}
 
 	if len(groups) == 1 {
-		name, l.Link = string(groups[0].throw.Connector), Link(c.env.Site, FailedPage(groups[0].throw.Connector))
+		name, l.Link = string(groups[0].throw.Connector), Link(c.env.Site, FailedPage(groups[0].throw.Connector, groups[0].throw.Class))
 	}
-	files = flow.Plural(failed, "more file")
+	files = flow.Plural(failed, "more "+noun)
 	l.Tone, l.Subject = Failed, fmt.Sprintf("[FAILED] %s: %s with errors", name, files)
 	l.Impact, l.Standing = fmt.Sprintf("%s failed at %s.", files, name), "All that failed is kept. "+l.Standing
 	if passed := len(ds) - failed; passed > 0 {
-		l.Impact += fmt.Sprintf(" %s passed.", flow.Plural(passed, "file"))
+		l.Impact += fmt.Sprintf(" %s passed.", flow.Plural(passed, noun))
 	}
 	return l
 }
@@ -191,6 +203,9 @@ func (c *connector) digestLetter(ds []flow.Delivery) Letter {
 func (g *group) facts(names int, where bool) []Fact {
 	names = min(names, len(g.names))
 	files := Fact{Label: "Files", Names: g.names[:names], More: g.count - names}
+	if g.items {
+		files.Label = "Items"
+	}
 	t := g.throw
 	if t == nil {
 		if where {
@@ -204,13 +219,13 @@ func (g *group) facts(names int, where bool) []Fact {
 	}
 	if t.Wait != "" {
 		files.Text = "These were " + WaitOutcome(t.Wait) + ":"
+	} else if t.DeliveredTo != "" {
+		files.Text = "These " + OutcomeAfter(t.DeliveredTo) + ":"
 	}
 	if where {
 		cause.Text = fmt.Sprintf("At %s: %s", t.Connector, cause.Text)
 	}
-	facts := []Fact{cause, Fix(t.Class, RetryAll(t.Connector, t.Class), t.Advice())}
-	if t.Unknown {
-		facts = append(facts, Confirm(g.count, ConfirmAll(t.Connector, t.Class)))
-	}
-	return append(facts, files)
+	remedy := remedyFor(flow.Message{Error: t}, FailedFlags(t.Connector, t.Class))
+	remedy.Count, remedy.Items = g.count, g.items
+	return slices.Concat([]Fact{cause}, remedy.Facts(), []Fact{files})
 }

@@ -51,10 +51,12 @@ type Fact struct {
 	More int `json:"more,omitempty"`
 }
 
-// Add appends a fact, unless it says nothing.
-func (l *Letter) Add(f Fact) {
-	if f.Text != "" || f.Command != "" || len(f.Names) > 0 {
-		l.Facts = append(l.Facts, f)
+// Add appends facts, but for those that say nothing.
+func (l *Letter) Add(facts ...Fact) {
+	for _, f := range facts {
+		if f.Text != "" || f.Command != "" || len(f.Names) > 0 {
+			l.Facts = append(l.Facts, f)
+		}
 	}
 }
 

@@ -21,7 +21,7 @@ func WaitOutcome(fault flow.WaitFault) string {
 // WaitStanding is FurtherAttempts for such files.
 const WaitStanding = "Nothing more is sent unless you ask for it."
 
-// ConfirmWait follows Fix for such files. Several refusals have no one command, and get the zero Fact.
+// ConfirmWait follows the Remedy for such files. Several refusals have no one command, and get the zero Fact.
 func ConfirmWait(fault flow.WaitFault, files int, command string) Fact {
 	switch {
 	case files == 1:
@@ -34,14 +34,14 @@ func ConfirmWait(fault flow.WaitFault, files int, command string) Fact {
 
 func waitLetter(m flow.Message) Letter {
 	t := m.Error
-	return Letter{
+	l := Letter{
 		Tone:     Failed,
 		Subject:  fmt.Sprintf("[FAILED] %s: %s %s", t.Connector, title(m), WaitOutcome(t.Wait)),
 		Impact:   fmt.Sprintf("%s was %s.", title(m), WaitOutcome(t.Wait)),
 		Standing: "It is kept. " + WaitStanding,
-		Facts: []Fact{
-			{Label: "Cause", Text: fmt.Sprintf("%s (%s)", display.Prose(t.Cause), t.Class)},
-			Fix(t.Class, "waybill retry "+t.Step, t.Advice()), ConfirmWait(t.Wait, 1, "waybill confirm "+t.Step), showFact(m),
-		},
 	}
+	l.Add(Fact{Label: "Cause", Text: fmt.Sprintf("%s (%s)", display.Prose(t.Cause), t.Class)})
+	l.Add(remedyFor(m, t.Step).Facts()...)
+	l.Add(ConfirmWait(t.Wait, 1, "waybill confirm "+t.Step), showFact(m))
+	return l
 }

@@ -7,21 +7,30 @@ import (
 	"github.com/waybill-flow/waybill/flow"
 )
 
-func TestFixAdvisesNoRetryThatCannotHelp(t *testing.T) {
+func TestARemedyIsOneNextStep(t *testing.T) {
+	advice := func(hint string, next flow.Action) []flow.Advice { return []flow.Advice{{Hint: hint, Next: next}} }
 	for _, c := range []struct {
-		class  flow.Class
-		advice flow.Advice
+		remedy Remedy
 		want   string
 	}{
-		{flow.Denied, flow.Advice{Hint: "Mend the key."}, "Mend the key. Then run:"},
-		{flow.Rejected, flow.Advice{Hint: "Raise max_size.", Next: flow.Action{Retry: true}}, "Raise max_size. Reload if that changed the flow file, then run:"},
-		{flow.Rejected, flow.Advice{Hint: "Have it sent again."}, "Have it sent again. A retry uses the same bytes."},
-		{flow.Rejected, flow.Advice{}, "A retry uses the same bytes."},
-		// As format 1 stored it.
-		{flow.Rejected, flow.Advice{Hint: "Raise max_size, then retry."}, "Raise max_size, then retry. A retry uses the same bytes."},
+		{Remedy{Class: flow.Denied, Advice: advice("Mend the key.", flow.Action{})}, "Mend the key. Then run:\nwaybill retry X"},
+		{Remedy{Class: flow.Rejected, Advice: advice("Raise max_size.", flow.Action{Retry: true})}, "Raise max_size. Reload if that changed the flow file, then run:\nwaybill retry X"},
+		{Remedy{Class: flow.Rejected, Advice: advice("Have it sent again.", flow.Action{})}, "Have it sent again."},
+		{Remedy{Class: flow.Rejected}, "Send in a corrected file."},
+		{Remedy{Class: flow.Rejected, Advice: advice("", flow.Action{Retry: true, Malformed: true})}, "Send in a corrected file, without the items that were delivered."},
+		{Remedy{Class: flow.Rejected, Advice: advice("", flow.Action{AfterDelivery: true})}, "Have the cause removed. To repeat only this step, run:\nwaybill retry X"},
+		{
+			Remedy{Class: flow.Temporary, Unknown: true, Advice: advice("", flow.Action{AskPartner: true})},
+			"Ask the partner whether it has arrived. If it has, run:\nwaybill confirm X\nCheck that the trouble has passed. Then run:\nwaybill retry X",
+		},
 	} {
-		if got := Fix(c.class, "waybill retry X", c.advice).Text; !strings.HasPrefix(got, c.want) {
-			t.Errorf("%+v: got %q, want %q", c.advice, got, c.want)
+		c.remedy.Selection = "X"
+		var lines []string
+		for _, fact := range c.remedy.Facts() {
+			lines = append(lines, fact.String())
+		}
+		if got := strings.Join(lines, "\n"); got != c.want {
+			t.Errorf("%+v: got %q, want %q", c.remedy, got, c.want)
 		}
 	}
 }

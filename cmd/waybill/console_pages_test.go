@@ -20,7 +20,7 @@ func TestHomeFromWellToWrongAndBack(t *testing.T) {
 	a, b := s.failedJob("a.xml"), s.failedJob("b.xml")
 	rejected := s.await(s.submit("invoices/outbox", "c.xml", "malformed"), record.StatusFailed)
 	s.eventually("both incidents", func() bool { return strings.Contains(c.get("/").text(), "2 open incidents") })
-	home := c.eventuallySays("/", "2 files not delivered", "needs your attention", "read-only", "Fix Ask the partner", "not a number Fix A retry uses the same bytes", "Files b.xml a.xml")
+	home := c.eventuallySays("/", "2 files not delivered", "needs your attention", "read-only", "Fix Ask the partner", "not a number Fix Send in a corrected file", "Files a.xml b.xml")
 
 	s.mend()
 	question := c.get(home.link("/retry?back=%2F&class=denied")).says("Retry 2 steps?")

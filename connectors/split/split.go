@@ -160,7 +160,7 @@ func (p *pass) failed(it item, fault *flow.Failure) flow.Output {
 	if fault.Hint == "" && key != "" {
 		fault.Hint = "Have it corrected and sent again in a file of the same name, which clears this failure."
 	} else if fault.Hint == "" {
-		fault.Hint = "Have the item corrected and sent again, and cancel this failure."
+		fault.Hint = "Send in a corrected file, without the items that were delivered."
 	}
 	if it.raw != "" {
 		it.data = []byte(it.raw)

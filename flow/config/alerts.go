@@ -15,7 +15,7 @@ type Alerts struct {
 	To            []string      `yaml:"to" doc:"Who gets the mail."`
 	GroupWait     time.Duration `yaml:"group_wait" default:"10s" doc:"The wait before the first mail of an incident."`
 	GroupInterval time.Duration `yaml:"group_interval" default:"5m" doc:"The wait between later mails of the same incident."`
-	RemindEvery   time.Duration `yaml:"remind_every" default:"4h" doc:"The wait between reminders of a condition that stays open. 0s sends none."`
+	RemindEvery   time.Duration `yaml:"remind_every" default:"4h" doc:"The wait between reminders of an open incident. For failed files and certificates it is at least a day. 0s sends none."`
 	Routes        []AlertRoute  `yaml:"routes" doc:"Further recipients for some alerts. Every route that matches applies."`
 	Webhook       *Webhook      `yaml:"webhook" doc:"Posts each alert as JSON, to Slack, Teams or anything else."`
 	SystemLog     *SystemLog    `yaml:"system_log" doc:"Writes each alert to syslog, or to the Event Log on Windows. Either true or a mapping."`

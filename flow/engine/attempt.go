@@ -163,6 +163,13 @@ func (a *attempt) delivery() (flow.Delivery, error) {
 		Name: a.Name, Header: a.Header, Job: a.Job, Step: a.Step, Flow: a.binding.name.Flow(), Connector: a.binding.name.Name(),
 		Received: a.Received.In(e.Config().Site.Timezone), Item: a.Item, Error: a.Error, Report: a.Report, Counters: a, Parts: a,
 	}
+	if a.Item != nil && a.binding.Rule.Mails {
+		job, err := e.store.Summary(a.ctx, a.Job)
+		if err != nil {
+			return flow.Delivery{}, flow.AsFailure(err)
+		}
+		m.File = job.Name
+	}
 	var err error
 	if a.Loaded == nil {
 		a.Loaded, err = e.store.Payload(a.ctx, a.Payload)

@@ -30,6 +30,7 @@ func FilterFlags(f store.Filter) string {
 	add("ref", f.Ref)
 	add("job", f.Job)
 	add("batch", f.Batch)
+	add("incident", f.Incident)
 	addTime("since", f.Since)
 	addTime("until", f.Until)
 	return strings.Join(flags, " ")

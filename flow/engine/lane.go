@@ -12,9 +12,9 @@ import (
 
 // The names under which a connector's state holds the engine's own.
 const (
-	statePaused = "waybill.paused"
+	statePaused = store.StatePaused
 	stateOutage = "waybill.outage"
-	statePoll   = "waybill.poll"
+	statePoll   = store.StatePoll
 )
 
 // A lane runs the steps of one connector. The steps wait in the store: a lane knows only when the
@@ -57,7 +57,7 @@ func newLane(e *Engine, address flow.Address) *lane {
 func (e *Engine) loadOutages(ctx context.Context) error {
 	outages, err := e.store.GetAll(ctx, stateOutage)
 	for connector, stored := range outages {
-		if err := e.lane(connector).outage.load(stored); err != nil {
+		if err := e.lane(connector).outage.load(stored, e.now()); err != nil {
 			return err
 		}
 	}

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -14,6 +15,15 @@ import (
 type Outage struct {
 	Since   time.Time    `json:"since" cbor:"1,keyasint"`
 	Failure flow.Failure `json:"failure" cbor:"2,keyasint"`
+	// NotTriedSince is set while nothing waits at a connector that cannot be probed, so it may well be up again.
+	NotTriedSince time.Time `json:"not_tried_since,omitzero" cbor:"-"`
+	// Settings is the digest of those that met the failure, or "" in store format 1.
+	Settings string `json:"-" cbor:"3,keyasint,omitempty"`
+}
+
+// outdatedBy says that the connector's settings have changed since, so the failure says nothing of it.
+func (o *Outage) outdatedBy(b *binding) bool {
+	return b != nil && o.Settings != "" && o.Settings != b.SettingsDigest
 }
 
 // outage is what a lane knows of its partner. The lane's lock guards it.
@@ -31,6 +41,8 @@ type outage struct {
 	latest  rules.Verdict
 	// tried is the time of the last try or probe, or zero if a probe is wanted now.
 	tried time.Time
+	// loaded is when an outage from before this start was read from the store.
+	loaded time.Time
 	// probed is the step that made the last extra try, and saved what the store holds.
 	probed string
 	saved  *Outage
@@ -42,7 +54,8 @@ func (o *outage) nextProbe() time.Time {
 	return o.tried.Add(rules.ProbeEvery(o.current.Failure.Outage))
 }
 
-func (o *outage) load(stored []byte) error {
+func (o *outage) load(stored []byte, now time.Time) error {
+	o.loaded = now
 	o.current, o.streak = new(Outage), rules.FailuresToDown
 	o.saved = o.current
 	return store.Decode(stored, o.current)
@@ -75,9 +88,9 @@ func (l *lane) tried(started time.Time, f *flow.Failure, final bool) {
 		return
 	}
 	o.recovered, o.tried = false, now
-	if o.current == nil || o.current.Failure.Outage != f.Outage {
+	if o.current == nil || o.current.Failure.Outage != f.Outage || o.current.outdatedBy(l.bound) {
 		l.bound.log.Warn("the connector is down", "cause", f.Cause, "probe_every", flow.FormatDuration(rules.ProbeEvery(f.Outage)))
-		o.current, o.latest = &Outage{Since: now, Failure: *f}, rules.Verdict{}
+		o.current, o.latest = &Outage{Since: now, Failure: *f, Settings: l.bound.SettingsDigest}, rules.Verdict{}
 		l.probe.at(now)
 	}
 	v := o.latest // a copy, since the store may be reading the last one
@@ -98,11 +111,27 @@ func (l *lane) probeNow() {
 	}
 }
 
+// hasNothingToTry says that neither a step nor a probe can show whether the connector is up. A refused
+// login is not tried for its own sake, since that may lock the account.
+func (l *lane) hasNothingToTry() bool {
+	if !l.active() {
+		return true
+	}
+	_, probes := l.bound.connector.(flow.Prober)
+	if o := l.outage.current; probes && o != nil && o.Failure.Outage == flow.ConnectOutage {
+		return false
+	}
+	return l.due.IsZero() && l.workers == 0
+}
+
 // runProbe makes the extra tries of an outage, and calls the waiting steps forward at its end.
 func (l *lane) runProbe(ctx context.Context) time.Time {
 	l.mu.Lock()
+	idle := l.hasNothingToTry()
+	if o := &l.outage; idle && o.current != nil && o.current.outdatedBy(l.bound) {
+		o.streak, o.verdict, o.recovered = 0, nil, true
+	}
 	o, b, now := l.outage, l.bound, l.engine.now()
-	idle := !l.active() || l.due.IsZero() && l.workers == 0
 	l.mu.Unlock()
 
 	var err error
@@ -145,10 +174,13 @@ func (l *lane) saveOutage(ctx context.Context, current *Outage) error {
 
 // probeOnce calls one step forward, a different one each time so that one bad file hides no recovery.
 func (l *lane) probeOnce(ctx context.Context, b *binding, last string) error {
+	answered := false
 	if prober, ok := b.connector.(flow.Prober); ok {
 		started, w := l.engine.now(), b.observe(ctx)
 		defer w.end()
-		if err := guard(b.log, func() error { return prober.Probe(w.ctx) }); err != nil && ctx.Err() == nil {
+		err := guard(b.log, func() error { return prober.Probe(w.ctx) })
+		answered = err == nil
+		if err != nil && ctx.Err() == nil {
 			if f := w.failure(err); f.Outage != flow.NoOutage {
 				l.mu.Lock()
 				defer l.mu.Unlock()
@@ -178,7 +210,14 @@ func (l *lane) probeOnce(ctx context.Context, b *binding, last string) error {
 	}
 	l.mu.Lock()
 	l.outage.probed, l.outage.verdict = choice, nil
+	isBack := answered && choice == "" && l.bound == b && l.workers == 0
+	if isBack { // no step is left to show it
+		l.tried(l.engine.now(), nil, false)
+	}
 	l.mu.Unlock()
+	if isBack {
+		return l.engine.store.Notify(ctx, record.Notice{Type: record.NoticeBack, Connector: l.address})
+	}
 	return l.engine.store.Change(ctx, []string{choice}, rules.Machine.Hasten)
 }
 
@@ -211,8 +250,12 @@ func (l *lane) drain(ctx context.Context, ended *Outage) error {
 func (l *lane) down() *Outage {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if !l.outage.down() {
+	if !l.outage.down() || l.outage.current.outdatedBy(l.bound) {
 		return nil
 	}
-	return l.outage.current
+	outage := *l.outage.current
+	if l.hasNothingToTry() {
+		outage.NotTriedSince = cmp.Or(l.outage.latest.Ended, l.outage.loaded)
+	}
+	return &outage
 }

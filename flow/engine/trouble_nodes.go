@@ -13,8 +13,11 @@ import (
 // isLocal says that a condition is about this node, such as its disk, so that no other can see it end. The
 // rest are about the store or a duty, and pass on with that.
 func (t *troubles) isLocal(c condition) bool {
+	if _, isCertificate := record.CertificateOf(c.kind); isCertificate {
+		return false
+	}
 	switch c.kind {
-	case record.ConditionWentBack, record.ConditionSlow, record.ConditionParked, record.ConditionCertificate, record.ConditionTend:
+	case record.ConditionWentBack, record.ConditionSlow, record.ConditionParked, record.ConditionTend:
 		return false
 	case record.ConditionListen, record.ConditionStranded, record.ConditionLease, record.ConditionUnusable:
 		return true

@@ -1,6 +1,7 @@
 package record
 
 import (
+	"strings"
 	"time"
 
 	"github.com/waybill-flow/waybill/flow"
@@ -13,6 +14,8 @@ type NoticeType string
 const (
 	NoticeThrown   NoticeType = "thrown"   // a step threw; after a manual retry it may throw again
 	NoticeMended   NoticeType = "mended"   // a step that had thrown is delivered, canceled or superseded
+	NoticeTold     NoticeType = "told"     // a step on a red path has mailed about the throw
+	NoticeBack     NoticeType = "back"     // a connector that was down has answered a probe
 	NoticeRaised   NoticeType = "raised"   // a condition opened
 	NoticeCleared  NoticeType = "cleared"  // it ended
 	NoticeReported NoticeType = "reported" // something happened once, such as a refused inbound message
@@ -35,6 +38,15 @@ const (
 	ConditionLease       = "lease"       // another node polls a source's folder for another source
 	ConditionTend        = "tend"        // a source cannot keep its error folder
 )
+
+// CertificateCondition is the kind of the condition about one certificate, which id tells from others.
+func CertificateCondition(id string) string { return ConditionCertificate + ":" + id }
+
+// CertificateOf is the inverse. Store format 1 has conditions about certificates without an id.
+func CertificateOf(kind string) (id string, ok bool) {
+	name, id, _ := strings.Cut(kind, ":")
+	return id, name == ConditionCertificate
+}
 
 // The engine's own kinds of report.
 const (
@@ -65,6 +77,14 @@ type Notice struct {
 	Attempts int       `cbor:"11,keyasint,omitempty"`
 	// News says that an open condition has a file or a cause that it did not have before.
 	News bool `cbor:"13,keyasint,omitempty"`
+	// Item is set for a part of File, and DeliveredTo for a step that follows a delivery to that connector.
+	Item        *flow.Item       `cbor:"30,keyasint,omitempty"`
+	File        string           `cbor:"31,keyasint,omitempty"`
+	DeliveredTo flow.ConnectorID `cbor:"32,keyasint,omitempty"`
+	// Thrower is the step on whose red path this one is.
+	Thrower string `cbor:"34,keyasint,omitempty"`
+	// Ends is the end of a certificate.
+	Ends time.Time `cbor:"33,keyasint,omitzero"`
 	// Node is the one that raised a condition, where several share a store.
 	Node string `cbor:"12,keyasint,omitempty"`
 	// Local says that the condition is that node's own. It is open for as long as any node has it.
@@ -73,9 +93,23 @@ type Notice struct {
 
 // Notice returns a notice about the step as it stands.
 func (s *Step) Notice(t NoticeType) Notice {
-	n := Notice{Type: t, Connector: s.ConnectorID, Name: s.Name, Job: s.Job, Step: s.ID, Via: s.Via, State: s.State, Attempts: s.Tries}
+	n := Notice{Type: t, Connector: s.ConnectorID, Name: s.Name, Job: s.Job, Step: s.ID, Via: s.Via, State: s.State, Attempts: s.Tries, Item: s.Item}
+	if s.Error != nil {
+		n.Thrower = s.Error.Step
+	}
 	if s.Failure != nil {
 		n.Failure = *s.Failure
 	}
 	return n
+}
+
+// Title names the notice's file or item to people.
+func (n Notice) Title() string { return n.Item.Title(n.Name, n.File) }
+
+// Names returns all by which a cause may name the notice's file or item.
+func (n Notice) Names() []string {
+	if n.Item == nil {
+		return []string{n.Name}
+	}
+	return []string{n.Name, n.File, n.Item.Key}
 }

@@ -49,7 +49,11 @@ func (m Machine) Expire(s *record.Step) Changes {
 		cause += "; the last failure was: " + s.Failure.Cause
 	}
 	s.Cycle.Unknown = s.Cycle.Unknown || s.State == record.AwaitingAck
-	return m.throw(s, flow.Failure{Class: flow.Expired, Cause: cause, Hint: "To send it late, retry with --force."})
+	f := flow.Failure{Class: flow.Expired, Cause: cause}
+	if !s.Cycle.Unknown && !s.PassedOn && !s.AfterDelivery { // otherwise this would invite a second copy
+		f.Hint = "To send it late, retry with --force."
+	}
+	return m.throw(s, f)
 }
 
 func (m Machine) late(s *record.Step) bool {
@@ -83,6 +87,9 @@ func (m Machine) succeed(s *record.Step) Changes {
 	feeds := !KindOf(s.Via).EndsPath && s.State != record.Canceled && s.State != record.Superseded
 	changes := m.end(s, record.Succeeded)
 	s.Failure, changes.DropRed = nil, true
+	if m.Mails && s.Error != nil && changes.Notice == "" {
+		changes.Notice = record.NoticeTold
+	}
 	if feeds {
 		m.passOn(s, &changes)
 	}
@@ -138,6 +145,8 @@ func (m Machine) throw(s *record.Step, f flow.Failure) Changes {
 	}
 	f.Next.AskPartner = f.Unknown
 	f.Next.SentBefore = m.Delivers && s.PassedOn
+	f.Next.AfterDelivery = s.AfterDelivery && !m.Waits() && !f.Next.SentBefore
+	f.Next.Malformed = KindOf(s.Via).Malformed
 	s.Failure = &f
 	if m.fallsBack(s, f) {
 		m.log(s, record.Event{Type: record.EventFallback, Detail: string(m.Fallback) + " takes over"})

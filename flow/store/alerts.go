@@ -15,7 +15,7 @@ import (
 var alertSchema = []string{
 	`CREATE TABLE incidents (id TEXT PRIMARY KEY, closed BIGINT NOT NULL, body {bytes} NOT NULL)`,
 	`CREATE INDEX incidents_closed ON incidents (closed)`,
-	// The incidents of each step that is thrown and not yet mended.
+	// The incident of each step that is thrown and not yet mended.
 	`CREATE TABLE members (step TEXT PRIMARY KEY, body {bytes} NOT NULL) {compact}`,
 	`CREATE TABLE outbox (seq {serial}, sink TEXT NOT NULL, reminder TEXT NOT NULL, created BIGINT NOT NULL,
 		tried BIGINT NOT NULL, ended BIGINT NOT NULL, error TEXT NOT NULL, body {bytes} NOT NULL)`,
@@ -32,24 +32,23 @@ type Incident struct {
 	Was []byte
 }
 
-// A Member ties a thrown step to an incident.
-type Member struct {
-	Incident string `cbor:"1,keyasint"`
-	// Alert is the number, from 0, of the alert that tells of the step's latest throw.
-	Alert int `cbor:"2,keyasint,omitempty"`
-}
-
 // An AlertChange is what the global alert sink makes of some notices, or of the passing of time.
 type AlertChange struct {
 	// Notices are the Seq of those that it consumes.
 	Notices   []int64
 	Incidents []Incident
-	// Members replaces the incidents of each step that it names.
-	Members       map[string][]Member
+	// Members replaces the incident of each step that it names.
+	Members       map[string]Member
 	OutboxEntries []OutboxEntry
 	// Watches replaces what Watches returns for each connector that it names. Nil removes it.
 	Watches map[flow.Address][]byte
 }
+
+// The names in connectors' state that the engine writes, and the global alert sink reads.
+const (
+	StatePaused = "waybill.paused"
+	StatePoll   = "waybill.poll" // a rules.FailedListing
+)
 
 // The names in connectors' state that belong to the global alert sink.
 const (
@@ -103,12 +102,8 @@ func (b *batch) changeAlerts(c AlertChange) {
 		b.exec(`INSERT INTO incidents (id, closed, body) VALUES ($1, $2, $3) ON CONFLICT (id) DO UPDATE SET `+replacing("closed", "body"),
 			i.ID, timeColumn(i.Closed), i.Body)
 	}
-	for step, members := range c.Members {
-		if len(members) == 0 {
-			b.exec(`DELETE FROM members WHERE step = $1`, step)
-		} else {
-			b.exec(`INSERT INTO members (step, body) VALUES ($1, $2) ON CONFLICT (step) DO UPDATE SET `+replacing("body"), step, encode(members))
-		}
+	for step, member := range c.Members {
+		b.putMember(step, member)
 	}
 	for _, entry := range c.OutboxEntries {
 		b.addOutboxEntry(entry)
@@ -132,20 +127,6 @@ func (s *Store) Incidents(ctx context.Context, closedAfter time.Time) ([]Inciden
 			return err
 		})
 	return incidents, err
-}
-
-// Members returns the incidents of those steps that have any.
-func (s *Store) Members(ctx context.Context, steps []string) (map[string][]Member, error) {
-	all := map[string][]Member{}
-	for _, step := range steps {
-		var members []Member
-		if found, err := s.readers.row(ctx, `SELECT body FROM members WHERE step = $1`, args{step}, decoded{&members}); err != nil {
-			return nil, err
-		} else if found {
-			all[step] = members
-		}
-	}
-	return all, nil
 }
 
 // Watches returns how far each connector's `expect` has been followed.

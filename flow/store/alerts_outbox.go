@@ -21,8 +21,8 @@ type OutboxEntry struct {
 }
 
 func (b *batch) addOutboxEntry(entry OutboxEntry) {
-	b.exec(`INSERT INTO outbox (sink, reminder, created, tried, ended, error, body) VALUES ($1, $2, $3, 0, 0, '', $4)`,
-		entry.Sink, entry.Reminder, timeColumn(entry.Created), entry.Body)
+	b.exec(`INSERT INTO outbox (sink, reminder, created, tried, ended, error, body) VALUES ($1, $2, $3, 0, $4, '', $5)`,
+		entry.Sink, entry.Reminder, timeColumn(entry.Created), timeColumn(entry.Ended), entry.Body)
 	if entry.Reminder != "" {
 		b.exec(`DELETE FROM outbox WHERE ended = 0 AND sink = $1 AND reminder = $2 AND created < $3`, entry.Sink, entry.Reminder, timeColumn(entry.Created))
 	}

@@ -36,6 +36,8 @@ type Filter struct {
 	Job string `json:"job,omitempty"`
 	// Batch is the ID of a batch's job, and selects its members.
 	Batch string `json:"batch,omitempty"`
+	// Incident is the ID of an incident, and selects the steps that are in it now.
+	Incident string `json:"incident,omitempty"`
 	// ConnectorID takes the place of Flow and Connector.
 	ConnectorID flow.ConnectorID `json:"-"`
 	// States narrows a filter with no Status.
@@ -84,7 +86,7 @@ func (f Filter) states() []record.StepState {
 		return unfinishedStates()
 	case f.Status != "":
 		return []record.StepState{record.StepState(f.Status)}
-	case f.States == nil && f.Class != "":
+	case f.States == nil && (f.Class != "" || f.Incident != ""):
 		return slices.DeleteFunc(record.StepStates(), func(s record.StepState) bool { return s == record.Succeeded })
 	}
 	return f.States
@@ -237,6 +239,9 @@ func (q *search) stepConditions(c *conditions, part flow.Address, state record.S
 	}
 	if q.Class != "" {
 		c.and("class = " + c.values.add(string(q.Class)))
+	}
+	if q.Incident != "" {
+		c.and(q.inIncident(c))
 	}
 	if q.Batch != "" {
 		c.and(q.isMember(c))

@@ -61,6 +61,7 @@ func (b *batch) migrate(ctx context.Context) error {
 	if format == 1 {
 		b.convertItems(&at)
 		b.convertRecords(&at)
+		b.convertMembers()
 	}
 	b.setMeta("format", strconv.Itoa(Format))
 	return nil

@@ -11,8 +11,25 @@ var noticesTable = newTable("notices", []string{"body"}, "")
 
 func (b *batch) notice(n record.Notice) {
 	n.At = b.now
+	if n.Type == record.NoticeThrown || n.Type == record.NoticeMended {
+		b.addContext(&n)
+	}
 	b.put(noticesTable, encode(n))
 	b.news.Notices = true
+}
+
+// addContext adds what a step does not know of itself to its notice.
+func (b *batch) addContext(n *record.Notice) {
+	s := b.step(n.Step)
+	if s == nil {
+		return
+	}
+	if s.Item != nil {
+		n.File = s.job.Original.Name
+	}
+	if delivery := b.lastDelivery(s); delivery != nil {
+		n.DeliveredTo = delivery.address
+	}
 }
 
 // conditionPrefix starts the names under which a connector's state holds its open conditions.

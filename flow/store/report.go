@@ -15,6 +15,9 @@ func (b *batch) redContent(s *stepRow) record.Content {
 		return b.keepReport(s.job, rules.StepReport(&s.Step))
 	}
 	throw := s.Throw()
+	if delivery := b.lastDelivery(s); delivery != nil {
+		throw.DeliveredTo = b.store.Names().Address(delivery.address)
+	}
 	c := s.Content
 	c.Error = &throw
 	return c

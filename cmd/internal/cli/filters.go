@@ -31,9 +31,10 @@ func (a *app) filterFlags(cmd *cobra.Command) *filters {
 	flags.StringVar(&f.Search, "search", "", "`WORDS` that a name holds, in any order, or the ID of a job or step")
 	flags.StringVar(&f.Ref, "ref", "", "the partner's `ID` for it, such as an AS2 Message-ID, or an item's key")
 	flags.StringVar(&f.Batch, "batch", "", "the members of the batch whose job has this `ID`")
+	flags.StringVar(&f.Incident, "incident", "", "the steps that are in the incident with this `ID` now")
 	flags.StringVar(&f.since, "since", "", "received at or after `WHEN`: 2h (ago), 09:00 (today), 2027-01-31, '2027-01-31 09:00' or RFC 3339")
 	flags.StringVar(&f.until, "until", "", "received up to `WHEN`; a date includes its whole day")
-	for _, name := range []string{"name", "search", "ref", "batch", "since", "until"} {
+	for _, name := range []string{"name", "search", "ref", "batch", "incident", "since", "until"} {
 		_ = cmd.RegisterFlagCompletionFunc(name, cobra.NoFileCompletions)
 	}
 	return f
@@ -63,7 +64,7 @@ func (a *app) noConnectorFits(f store.Filter) error {
 
 // filter reads the flags' times in the flow file's zone.
 func (a *app) filter(cmd *cobra.Command, f *filters) (filter store.Filter, err error) {
-	if err := refuseEmpty(cmd, "flow", "connector", "name", "search", "ref", "batch", "since", "until"); err != nil {
+	if err := refuseEmpty(cmd, "flow", "connector", "name", "search", "ref", "batch", "incident", "since", "until"); err != nil {
 		return filter, err
 	}
 	if _, err := a.locate(); err != nil {

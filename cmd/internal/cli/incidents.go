@@ -17,7 +17,7 @@ func (a *app) incidentsCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "incidents",
 		Short: "List what is wrong now, grouped by cause",
-		Long: `List the open incidents: failed files grouped by connector and class, and trouble
+		Long: `List the open incidents: failed files grouped by connector and cause, and trouble
 such as a source that cannot poll or a file that never came.`,
 		Example: `  waybill incidents
   waybill incidents --resolved 24h`,
@@ -59,7 +59,11 @@ func (a *app) printIncident(i alerts.Incident) {
 	}
 	if len(i.Names) > 0 {
 		names := strings.Join(i.Names, ", ")
-		if more := i.Total - len(i.Names); more > 0 && len(i.Names) == notify.MaxNames {
+		all := i.Total
+		if i.Selection.Incident != "" {
+			all = i.Failed
+		}
+		if more := all - len(i.Names); more > 0 && (i.Selection.Incident != "" || len(i.Names) == notify.MaxNames) {
 			names += " and " + count(more) + " earlier"
 		}
 		// Other trouble names recipients, users and the like too.
@@ -73,9 +77,15 @@ func (a *app) printIncident(i alerts.Incident) {
 		a.fact(indent, "Resolved", a.when(i.Resolved))
 		return
 	}
-	a.fact(indent, "Fix", i.Advice().String())
-	if i.Kind == "" {
-		a.fact(indent, "Retry", a.command("retry --connector %s --status failed --class %s", i.Connector, i.Class))
+	if i.Kind != "" {
+		a.fact(indent, "Fix", i.Advice().String())
+	} else {
+		a.fact(indent, "Fix", notify.Mend(i.Class, i.Advice()))
+		verb, label := "retry", "Retry"
+		if i.Next.Malformed {
+			verb, label = "cancel", "Dismiss"
+		}
+		a.fact(indent, label, a.command("%s --connector %s --status failed --class %s --incident %s", verb, i.Connector, i.Class, i.ID))
 	}
 	if i.Silence != nil {
 		a.fact(indent, "Silenced", "until "+a.when(i.Silence.Until))

@@ -76,7 +76,11 @@ func (a *app) printStatus(s api.Status, only store.Filter) {
 	t.end()
 	for _, c := range s.Connectors {
 		if c.Outage != nil {
-			a.sayf("\n%s has been down since %s.", c.Connector, a.when(c.Outage.Since))
+			if last := c.Outage.NotTriedSince; last.IsZero() {
+				a.sayf("\n%s has been down since %s.", c.Connector, a.when(c.Outage.Since))
+			} else {
+				a.sayf("\n%s went down at %s, and was not tried since %s. The next file tries it.", c.Connector, a.when(c.Outage.Since), a.when(last))
+			}
 			a.failure("  ", &c.Outage.Failure)
 		}
 		if c.CannotStart != nil {

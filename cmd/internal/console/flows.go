@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/waybill-flow/waybill/alerts"
 	"github.com/waybill-flow/waybill/cmd/internal/api"
 	"github.com/waybill-flow/waybill/cmd/internal/graph"
 	"github.com/waybill-flow/waybill/flow"
@@ -76,6 +77,7 @@ type flowsView struct {
 	Tabs       []tab
 	Picture    template.HTML
 	Connectors []connectorRow
+	Silences   []alerts.Silence
 }
 
 func (c *console) flows(v *visit) (*page, error) {
@@ -89,6 +91,7 @@ func (c *console) flows(v *visit) (*page, error) {
 		view.Tabs = append(view.Tabs, tab{Label: name, Link: "/flows/" + url.PathEscape(name), Current: name == chosen})
 	}
 	view.Connectors = slices.DeleteFunc(rows, func(r connectorRow) bool { return chosen != "" && r.Connector.Flow() != chosen })
+	view.Silences = slices.DeleteFunc(status.Silences, func(s alerts.Silence) bool { return chosen != "" && s.Connector.Flow() != chosen })
 	if chosen != "" && len(view.Connectors) == 0 {
 		return nil, notFound("The flow file has no flow %q.", chosen)
 	}

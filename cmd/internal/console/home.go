@@ -1,23 +1,17 @@
 package console
 
 import (
-	"context"
 	"slices"
 	"strings"
 
-	"github.com/waybill-flow/waybill/alerts"
 	"github.com/waybill-flow/waybill/cmd/internal/api"
 	"github.com/waybill-flow/waybill/flow"
 	"github.com/waybill-flow/waybill/flow/config"
 	"github.com/waybill-flow/waybill/flow/record"
-	"github.com/waybill-flow/waybill/flow/store"
 )
 
-const (
-	// filesShown is the most jobs that an incident lists, and incidentsInFull the most incidents that list any.
-	filesShown      = 5
-	incidentsInFull = 20
-)
+// filesShown is the most files that a list on Home has.
+const filesShown = 5
 
 type homeView struct {
 	api.Status
@@ -30,17 +24,6 @@ type homeView struct {
 	Day             day
 	Latest          []record.Job
 }
-
-type incidentView struct {
-	alerts.Incident
-	Jobs []record.Job
-	// All lists its failed jobs, and is "" if it has none.
-	All, RetryAll string
-	More          bool
-}
-
-// Cause hides the incident's own, which is only the latest.
-func (i incidentView) Cause() string { return i.AllCauses() }
 
 func (c *console) home(v *visit) (p *page, err error) {
 	ctx, h := v.Context(), homeView{}
@@ -70,30 +53,6 @@ func (c *console) home(v *visit) (p *page, err error) {
 	h.Latest = latest.Jobs
 	h.setVerdict()
 	return &page{template: "home", Title: "Home", Section: "home", Body: h}, err
-}
-
-func (c *console) incidents(ctx context.Context) (views []incidentView, err error) {
-	open, err := api.ListIncidents.Do(ctx, c.Service, api.IncidentsQuery{})
-	for n, incident := range open.Incidents {
-		view := incidentView{Incident: incident}
-		if incident.Kind != "" {
-			view.Class = "" // its usual mend is about files
-		}
-		if incident.Kind == "" && incident.Failed > 0 {
-			filter := store.Filter{Status: string(record.Failed), Connector: string(incident.Connector), Class: incident.Class}
-			selected := []string{"status", filter.Status, "flow", incident.Connector.Flow(), "connector", incident.Connector.Name(), "class", string(filter.Class)}
-			view.All, view.RetryAll, view.More = link("/jobs", selected...), link("/retry", selected...), true
-			if n < incidentsInFull {
-				found, err := api.ListJobs.Do(ctx, c.Service, api.JobsQuery{Filter: filter, Paging: api.Paging{Limit: filesShown}})
-				if err != nil {
-					return nil, err
-				}
-				view.Jobs, view.More = found.Jobs, found.More != ""
-			}
-		}
-		views = append(views, view)
-	}
-	return views, err
 }
 
 // setVerdict answers "is anything wrong?".

@@ -15,7 +15,7 @@ import (
 )
 
 // filterNames are the parameters that select jobs and steps.
-var filterNames = []string{"status", "flow", "connector", "class", "name", "ref", "batch", "since", "until", "arrived"}
+var filterNames = []string{"status", "flow", "connector", "class", "name", "ref", "batch", "incident", "since", "until", "arrived"}
 
 // selection returns those of the visit's filter parameters that are set.
 func (v *visit) selection() url.Values {
@@ -32,7 +32,7 @@ func (c *console) filter(selected url.Values) (f store.Filter, err error) {
 	f = store.Filter{
 		Status: selected.Get("status"), Flow: selected.Get("flow"), Connector: selected.Get("connector"),
 		Class: flow.Class(selected.Get("class")), Search: selected.Get("name"), Ref: selected.Get("ref"), Batch: selected.Get("batch"),
-		Arrived: selected.Has("arrived"),
+		Incident: selected.Get("incident"), Arrived: selected.Has("arrived"),
 	}
 	now := time.Now().In(c.zone())
 	f.Since, err = when.Parse(selected.Get("since"), now, false)

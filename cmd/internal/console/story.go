@@ -9,11 +9,15 @@ import (
 	"github.com/waybill-flow/waybill/cmd/internal/api"
 	"github.com/waybill-flow/waybill/flow"
 	"github.com/waybill-flow/waybill/flow/record"
+	"github.com/waybill-flow/waybill/flow/rules"
 	"github.com/waybill-flow/waybill/flow/store"
 )
 
 // stepsRead is the most steps in one state that go into a story, so that a job of a million costs no more.
 const stepsRead = 1000
+
+// issuesShown is the most causes that head a job's page. Each step has its own below.
+const issuesShown = 20
 
 // A jobHistory is the issues and the events of a whole job, whichever of its steps are in view.
 type jobHistory struct {
@@ -25,10 +29,11 @@ type jobHistory struct {
 	Folded, Partial bool
 }
 
-// An issue is the steps that have one failure at one connector.
+// An issue is the steps that fail for one cause at one connector.
 type issue struct {
 	record.Step
 	tally
+	pattern string
 }
 
 type eventView struct {
@@ -78,7 +83,7 @@ func (c *console) jobHistory(ctx context.Context, j *jobView) (s jobHistory, err
 	}
 	for _, step := range steps {
 		unread := s.Partial && read.Of(step.State) < j.Counts.Of(step.State)
-		s.noteIssue(step, unread)
+		s.noteIssue(step, j.Name, unread)
 		s.noteEvents(step, strings.TrimPrefix(string(step.Address()), j.Flow+"/"), unread)
 	}
 	slices.SortStableFunc(s.Events, func(a, b eventView) int { return a.At.Compare(b.At) })
@@ -113,15 +118,19 @@ func (c *console) sample(ctx context.Context, job record.Job) (steps []record.St
 	return steps, err
 }
 
-func (s *jobHistory) noteIssue(step record.Step, unread bool) {
+func (s *jobHistory) noteIssue(step record.Step, file string, unread bool) {
 	if step.Failure == nil || step.State != record.Failed && !step.State.Unfinished() {
 		return
 	}
+	pattern := rules.PatternOf(&step, file)
 	at := slices.IndexFunc(s.Issues, func(i issue) bool {
-		return i.Address() == step.Address() && i.Failure.Class == step.Failure.Class && (i.State == record.Failed) == (step.State == record.Failed)
+		return i.pattern == pattern && i.Address() == step.Address() && i.Failure.Class == step.Failure.Class && (i.State == record.Failed) == (step.State == record.Failed)
 	})
+	if at < 0 && len(s.Issues) == issuesShown {
+		return
+	}
 	if at < 0 {
-		at, s.Issues = len(s.Issues), append(s.Issues, issue{Step: step})
+		at, s.Issues = len(s.Issues), append(s.Issues, issue{Step: step, pattern: pattern})
 	}
 	s.Issues[at].add(unread)
 }

@@ -45,7 +45,7 @@ func (r *run) alert(e alerts.Envelope) error {
 	}
 	return r.post(notification{
 		Letter: e.Alert.Letter, from: e.Alert.Connector, to: notify.Mail{To: e.To}.Recipients(),
-		isMail: e.Sink == alerts.SinkMail, alert: e.Alert.ID, sink: e.Sink,
+		isMail: e.Sink == alerts.SinkMail, alert: cmp.Or(e.Alert.CopyOf, e.Alert.ID), sink: e.Sink,
 	})
 }
 

@@ -1,0 +1,156 @@
+package alerts
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/waybill-flow/waybill/flow"
+	"github.com/waybill-flow/waybill/flow/record"
+	"github.com/waybill-flow/waybill/flow/rules"
+	"github.com/waybill-flow/waybill/flow/store"
+	"github.com/waybill-flow/waybill/notify"
+)
+
+// slowestLook is the longest time between two looks at whether a partner is back.
+const slowestLook = time.Hour
+
+// awaitsPartner says that the incident's files failed through the partner's trouble, whose end nobody has seen.
+func (i *incident) awaitsPartner() bool {
+	theirs := i.Class == flow.Unreachable || i.Class == flow.Temporary || i.Class == flow.Denied
+	return theirs && i.Form == formFiles && i.Open() && i.Verb == "delivered" && !i.Held && i.Alerts > 0 && i.Back.IsZero()
+}
+
+// noteBack takes in that a connector which was down has answered a probe.
+func (t *tracker) noteBack(n record.Notice) {
+	for _, i := range t.list {
+		if i.Connector == n.Connector && i.Class == flow.Unreachable && i.awaitsPartner() {
+			i.Back, t.changed[i] = n.At, true
+		}
+	}
+}
+
+// followUp reads how the open incidents stand, and whether their partners have taken a file since.
+func (t *tracker) followUp(ctx context.Context) error {
+	for _, i := range t.list {
+		if i.awaitsPartner() {
+			if err := t.lookForPartner(ctx, i); err != nil {
+				return err
+			}
+		}
+		due, why := i.due(t.Alerts)
+		if (why == dueReminder || why == dueBack) && !due.After(t.now) && i.Form == formFiles {
+			tallies, err := t.store.Tallies(ctx)
+			if err == nil {
+				err = i.readStanding(ctx, t.store, tallies)
+			}
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// nextLook is when followUp is next needed, since a delivery makes no notice.
+func (t *tracker) nextLook() (next time.Time) {
+	for _, i := range t.list {
+		if i.awaitsPartner() {
+			wait := min(t.now.Sub(i.LastThrow)/10, slowestLook)
+			next = flow.Earliest(next, t.now.Add(max(wait, t.GroupInterval, time.Second)))
+		}
+	}
+	return next
+}
+
+// lookForPartner counts only deliveries after the incident's last change, so never those of its own files.
+func (t *tracker) lookForPartner(ctx context.Context, i *incident) error {
+	if t.now.Before(i.Updated.Add(t.GroupInterval)) {
+		return nil
+	}
+	_, last, err := t.store.Passed(ctx, i.ConnectorID, i.Updated, t.now.Add(time.Minute))
+	if last.After(i.Updated) {
+		i.Back, t.changed[i] = last, true
+	}
+	return err
+}
+
+// reminderLetter tells of files that are still failed, a day later or when the partner is back.
+func (t *tracker) reminderLetter(i *incident, why reason) notify.Letter {
+	l := notify.Letter{
+		Subject:  fmt.Sprintf("%s (still, after %s)", i.summary(), lasting(t.now.Sub(i.Opened))),
+		Impact:   fmt.Sprintf("%s %s still failed at %s, since %s.", flow.Plural(i.Failed, i.noun()), number(i.Failed, "is", "are"), i.Connector, t.clock(i.Opened)),
+		Standing: t.standing(i, i.Failed, i.Unknown),
+	}
+	if i.Retrying > 0 {
+		l.Standing = fmt.Sprintf("%d of them %s being tried again.", i.Retrying, number(i.Retrying, "is", "are"))
+	}
+	remedy := i.remedy(i.Causes, i.Unknown)
+	if !i.Back.IsZero() && i.Back.After(i.LastThrow) {
+		l.Impact = fmt.Sprintf("%s worked again at %s. %s", i.Connector, t.clock(i.Back), l.Impact)
+	}
+	if why == dueBack {
+		l.Subject = "working again, but " + i.summary()
+	}
+	l.Add(notify.Fact{Label: "Cause", Text: i.AllCauses()})
+	switch {
+	case why == dueBack && i.Unknown == 0 && i.Kind == "":
+		l.Add(notify.Fact{Label: "Fix", Text: "To send " + number(i.Failed, "it", "them") + " now, run:", Command: remedy.Command("retry")})
+	case remedy.Retries():
+		i.addRemedy(&l, remedy)
+	default:
+		l.Add(notify.Fact{Label: "Fix", Text: "If this has been put right in another way, end the reminders with:", Command: remedy.Command("cancel")})
+	}
+	if len(i.Names) > 0 {
+		l.Add(notify.Fact{Label: i.namesLabel(i.Failed), Names: i.Names, More: i.Failed - len(i.Names)})
+	}
+	return l
+}
+
+// sourceTrouble returns why no file can come to a connector, if that is known: a source of its flow is down or paused.
+func (t *tracker) sourceTrouble(ctx context.Context, at flow.Address) (trouble *flow.Failure, err error) {
+	listings, err := t.store.GetAll(ctx, store.StatePoll)
+	if err != nil {
+		return nil, err
+	}
+	paused, err := t.store.GetAll(ctx, store.StatePaused)
+	if err != nil {
+		return nil, err
+	}
+	for _, node := range t.cfg.Nodes {
+		isSource := node.Type.Role == flow.RoleSource
+		if node.Address != at && (!isSource || !t.leadsTo(node.Address, at)) {
+			continue
+		}
+		var listing rules.FailedListing
+		id := t.names.ID(node.Address)
+		if err := store.Decode(listings[id], &listing); err != nil {
+			return nil, err
+		}
+		switch port := t.condition(node.Address, record.ConditionListen); {
+		case paused[id] != nil:
+			return flow.Fail(flow.Temporary, "%s is paused", node.Address).
+				WithCommand("To let the files come", "waybill resume "+string(node.Address)), nil
+		case listing.Failure != nil:
+			return flow.Fail(flow.Temporary, "%s is down, and cannot look for files: %s", node.Address, listing.Failure.Cause).
+				WithHint("The files may well be there. Mend the source.").ThenRun("waybill check --connect"), nil
+		case port != nil:
+			return flow.Fail(flow.Temporary, "%s is down, and cannot serve its port: %s", node.Address, port.Cause).
+				WithHint("The sender cannot get through. Mend the source."), nil
+		}
+	}
+	return nil, nil
+}
+
+// leadsTo says that a blue path goes from one connector to another.
+func (t *tracker) leadsTo(from, to flow.Address) bool {
+	seen := map[flow.Address]bool{}
+	for queue := []flow.Address{from}; len(queue) > 0; queue = queue[1:] {
+		if node := t.cfg.Node(queue[0]); node != nil && !seen[node.Address] {
+			seen[node.Address] = true
+			queue = slices.Concat(queue, node.Rule.Next, node.Links)
+		}
+	}
+	return seen[to]
+}

@@ -1,0 +1,75 @@
+package alerts
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/waybill-flow/waybill/flow"
+	"github.com/waybill-flow/waybill/flow/record"
+	"github.com/waybill-flow/waybill/notify"
+)
+
+// settled is what became of the steps that one connector has mailed about on their red paths.
+type settled struct {
+	Mends record.Counts `json:"mends"`
+	Names []string      `json:"names"`
+}
+
+// noteTold remembers that a step has mailed about the throw whose red path it is on, if it has.
+func (t *tracker) noteTold(n record.Notice) {
+	node := t.cfg.Node(n.Connector)
+	if n.State != record.Succeeded || node == nil || !node.Rule.Mails {
+		return
+	}
+	m, teller := t.change.Members[n.Thrower], t.names.ID(n.Connector)
+	if m.Incident != "" && !slices.Contains(m.ToldBy, teller) {
+		m.ToldBy = append(m.ToldBy, teller)
+		t.change.Members[n.Thrower] = m
+	}
+}
+
+func (i *incident) noteSettled(teller flow.ConnectorID, n record.Notice) {
+	if i.Told == nil {
+		i.Told = map[flow.ConnectorID]settled{}
+	}
+	s := i.Told[teller]
+	s.Mends.Add(n.State, 1)
+	if len(s.Names) < notify.MaxNames {
+		s.Names = append(s.Names, n.Title())
+	}
+	i.Told[teller] = s
+}
+
+// tellRedPaths follows an incident's last alert with a mail to those whom its red paths have told. They
+// may be outsiders, so it has only the files that they know of, and no causes, commands or links.
+func (t *tracker) tellRedPaths(i *incident, last Alert) {
+	for n, teller := range slices.Sorted(maps.Keys(i.Told)) {
+		s, a := i.Told[teller], last
+		a.ID, a.Thread, a.Count = fmt.Sprintf("%s.told%d", last.ID, n+1), "", 0
+		a.Teller, a.CopyOf = teller, last.ID
+		a.Letter = t.clearedLetter(i)
+		if i.Form == formFiles {
+			a.Letter = i.settledLetter(s.Mends)
+		}
+		a.Letter = notify.Letter{
+			Tone: notify.Resolved, Subject: fmt.Sprintf("[%s] %s: %s", notify.Resolved, i.where(), a.Letter.Subject), Impact: a.Letter.Impact,
+			Footer: fmt.Sprintf("Sent because Waybill's connector %s told you of the failure.", t.names.Address(teller)),
+		}
+		if i.Form == formFiles {
+			a.Letter.Add(notify.Fact{Label: i.namesLabel(s.Mends.Total()), Names: s.Names, More: s.Mends.Total() - len(s.Names)})
+		}
+		t.post(a, dueResolved, SinkMail)
+	}
+}
+
+// redPathRecipients returns those of a teller who do not get the sink's own mail.
+func (s *settings) redPathRecipients(a Alert) []string {
+	node := s.cfg.Node(s.names.Address(a.Teller))
+	if node == nil {
+		return nil
+	}
+	a.Teller = ""
+	others := notify.Mail{To: s.recipients(a)}.Recipients()
+	return slices.DeleteFunc(slices.Clone(node.Traits.Tells), func(address string) bool { return slices.Contains(others, address) })
+}
