@@ -97,6 +97,17 @@ func TestAConnectorThatCannotStartIsParked(t *testing.T) {
 	s.contains(s.run("status"), "f/seal cannot start", "garbled.asc")
 }
 
+func TestSilenceAtAParkedSourceIsNoAnswer(t *testing.T) {
+	s := newSite(t)
+	s.flows(fmt.Sprint("listen: 127.0.0.1:", s.freePort()),
+		"pay: {type: folder.send, path: out, next: answer}", "answer: {type: ack.wait, key: name, within: 50ms, on_silence: succeed}",
+		`bank: {type: http.receive, path: /refusals, auth: {bearer: "${file:bank.token}"}, next: refusal}`,
+		"refusal: {type: ack.match, for: answer, key: name, refused: 'true'}")
+	s.start()
+	s.submitFile("f/pay", "payment.xml", "x")
+	s.contains(s.run("show", s.job("payment.xml", record.StatusFailed).ID), "but f/bank cannot start")
+}
+
 func TestAParkedConnectorsWorkGoesToAnotherNode(t *testing.T) {
 	a, b, _ := twoNodes(t)
 	for _, node := range []*consoleSite{a, b} {

@@ -82,7 +82,7 @@ func (b *binding) warmingSince(now time.Time) time.Time {
 func (b *binding) hearings(ctx context.Context, m rules.Machine) (all []rules.Hearing, _ error) {
 	for _, id := range b.Rule.AnsweredBy {
 		source := b.engine.lane(id).binding()
-		if source == nil || !source.isSource() {
+		if source == nil || source.Type.Role != flow.RoleSource {
 			continue
 		}
 		h, err := source.hearing(ctx, m)
@@ -95,14 +95,6 @@ func (b *binding) hearings(ctx context.Context, m rules.Machine) (all []rules.He
 		all = append(all, m.ListenerHearing(b.warmingSince(m.Now)))
 	}
 	return all, nil
-}
-
-func (b *binding) isSource() bool {
-	switch b.connector.(type) {
-	case flow.Poller, flow.Listener, flow.Receiver:
-		return true
-	}
-	return false
 }
 
 func (b *binding) hearing(ctx context.Context, m rules.Machine) (rules.Hearing, error) {
