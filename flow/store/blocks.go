@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"math"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/waybill-flow/waybill/flow"
 )
 
@@ -51,10 +53,54 @@ type span struct {
 	first, last int64
 	// stepsNamed says that a step in it may fit the search's patterns although its job does not.
 	stepsNamed bool
+	// loose says that only the summaries speak for a name in it, so tighten may narrow it.
+	loose bool
 }
 
 // spans returns, newest first, the ranges of keys outside which no job fits the name, the period or the connectors.
 func (q *search) spans(ctx context.Context) ([]span, error) {
+	if q.connectors == nil && q.patterns == nil && q.Since.IsZero() && q.Until.IsZero() {
+		return []span{{last: math.MaxInt64}}, nil
+	}
+	// Each of the two reads a name for every job, at worst.
+	var blocks []visitedBlock
+	var byStep map[int64]bool
+	var both errgroup.Group
+	both.Go(func() (err error) {
+		byStep, err = q.blocksByStepName(ctx)
+		return err
+	})
+	both.Go(func() (err error) {
+		blocks, err = q.visitedBlocks(ctx)
+		return err
+	})
+	if err := both.Wait(); err != nil {
+		return nil, err
+	}
+	var spans []span
+	for _, block := range blocks {
+		stepsNamed := byStep[block.number]
+		if !block.jobsNamed && !stepsNamed {
+			continue
+		}
+		first := block.number << blockBits
+		if n := len(spans); n > 0 && spans[n-1].first == first+blockKeys && spans[n-1].stepsNamed == stepsNamed {
+			spans[n-1].first = first
+		} else {
+			spans = append(spans, span{first: first, last: first + blockKeys - 1, stepsNamed: stepsNamed, loose: q.patterns != nil})
+		}
+	}
+	return spans, nil
+}
+
+type visitedBlock struct {
+	number int64
+	// jobsNamed says that a job in it may fit the search's patterns.
+	jobsNamed bool
+}
+
+// visitedBlocks returns, newest first, the blocks that fit the period and the connectors.
+func (q *search) visitedBlocks(ctx context.Context) (blocks []visitedBlock, _ error) {
 	c := new(conditions)
 	if q.connectors != nil {
 		c.and(in(c, "connector", q.connectors))
@@ -68,29 +114,13 @@ func (q *search) spans(ctx context.Context) ([]span, error) {
 	}
 	inPeriod := c.take()
 	q.mayHoldName(c)
-	if len(c.values) == 0 {
-		return []span{{0, math.MaxInt64, q.patterns != nil}}, nil
-	}
-	byStep, err := q.blocksByStepName(ctx)
-	if err != nil {
-		return nil, err
-	}
-	var spans []span
 	query := `SELECT block, earliest IS NULL OR (` + c.take() + `) FROM (SELECT DISTINCT block FROM visits WHERE ` + visited + `) AS visited
 		LEFT JOIN blocks USING (block) WHERE earliest IS NULL OR (` + inPeriod + `) ORDER BY block DESC`
-	err = q.query(ctx, query, c.values, func(rows *sql.Rows) error {
-		var block int64
-		var byJob bool
-		if err := rows.Scan(&block, &byJob); err != nil || !byJob && !byStep[block] {
-			return err
-		}
-		first := block << blockBits
-		if n := len(spans); n > 0 && spans[n-1].first == first+blockKeys && spans[n-1].stepsNamed == byStep[block] {
-			spans[n-1].first = first
-		} else {
-			spans = append(spans, span{first, first + blockKeys - 1, byStep[block]})
-		}
-		return nil
+	err := q.query(ctx, query, c.values, func(rows *sql.Rows) error {
+		var block visitedBlock
+		err := rows.Scan(&block.number, &block.jobsNamed)
+		blocks = append(blocks, block)
+		return err
 	})
-	return spans, err
+	return blocks, err
 }

@@ -134,7 +134,12 @@ func newestOfAll(ctx context.Context, searches []*search, limit int) (open []*se
 }
 
 func (q *search) newestSteps(ctx context.Context, limit int) (rows []*stepRow, err error) {
-	for _, within := range q.left {
+	for i, within := range q.left {
+		within, err = q.tighten(ctx, within)
+		if err != nil {
+			return nil, err
+		}
+		q.left[i] = within
 		first, last := max(q.first, within.first), min(q.last, within.last)
 		for _, part := range q.parts {
 			if first > last {

@@ -82,8 +82,12 @@ func (s *Store) Jobs(ctx context.Context, f Filter, before string, limit int) ([
 	if q.states() == nil && f.Ref == "" && f.Batch == "" {
 		spans, err := q.spans(ctx)
 		for i := 0; err == nil && i < len(spans) && len(rows) < limit; i++ {
-			if spans[i].first <= q.last {
-				err = read(q.jobConditions(spans[i]))
+			within := spans[i]
+			if within.stepsNamed {
+				within, err = q.tighten(ctx, within)
+			}
+			if err == nil && within.first <= min(within.last, q.last) {
+				err = read(q.jobConditions(within))
 			}
 		}
 		return s.views(rows), err

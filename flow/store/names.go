@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 	"fmt"
 	"regexp"
@@ -130,4 +131,32 @@ func (q *search) blocksByStepName(ctx context.Context) (map[int64]bool, error) {
 		found[block] = true
 	}
 	return found, err
+}
+
+// tighten cuts a loose span down to the jobs from the first to the last in which a name fits. Reading one
+// table's names costs a tenth of looking up each step's job, or each job's steps.
+func (q *search) tighten(ctx context.Context, s span) (span, error) {
+	first, last := max(s.first, jobKey(q.first)), min(s.last, q.last|MaxSteps)
+	if !s.loose || first > last {
+		return s, nil
+	}
+	tables := []string{"jobs"}
+	if s.stepsNamed {
+		tables = append(tables, "steps")
+	}
+	c := &conditions{values: args{first, last}}
+	fits := q.named(c, "name")
+	var arms []string
+	for _, table := range tables {
+		arms = append(arms, fmt.Sprintf(`SELECT (SELECT id FROM %[1]s WHERE id BETWEEN $1 AND newest.id AND %[2]s ORDER BY id LIMIT 1), newest.id
+			FROM (SELECT id FROM %[1]s WHERE id BETWEEN $1 AND $2 AND %[2]s ORDER BY id DESC LIMIT 1) AS newest`, table, fits))
+	}
+	tight := span{first: last, last: beforeAllKeys, stepsNamed: s.stepsNamed}
+	err := q.query(ctx, strings.Join(arms, " UNION ALL "), c.values, func(rows *sql.Rows) error {
+		var oldest, newest int64
+		err := rows.Scan(&oldest, &newest)
+		tight.first, tight.last = min(tight.first, jobKey(oldest)), max(tight.last, jobKey(newest)+MaxSteps)
+		return err
+	})
+	return tight, err
 }

@@ -168,7 +168,13 @@ func (*postgres) amongHashes(hashes [][]byte) (condition string, value any) {
 
 var globParts = regexp.MustCompile(`(?s)\[[!^]?\]?[^\]]*\]|.`)
 
+var globToLike = strings.NewReplacer("*", "%", "?", "_", "%", `\%`, "_", `\_`, `\`, `\\`)
+
+// glob keeps regular expressions for sets of characters, since LIKE is more than twice as fast.
 func (*postgres) glob(column, placeholder, pattern string) (condition, value string) {
+	if !strings.Contains(pattern, "[") {
+		return column + " LIKE " + placeholder, globToLike.Replace(searchable(pattern))
+	}
 	return column + " ~ " + placeholder, "^" + globParts.ReplaceAllStringFunc(searchable(pattern), func(part string) string {
 		switch {
 		case part == "*":

@@ -146,6 +146,36 @@ func TestTotalsAndDeliveriesAgreeInEveryPeriod(t *testing.T) {
 	})
 }
 
+func TestSearchPagesThroughScatteredNames(t *testing.T) {
+	onBothDatabases(t, func(t *testing.T, r *records) {
+		var jobs, names []string
+		for i := range 30 {
+			name := fmt.Sprint("acme invoice ", i)
+			switch i % 3 {
+			case 0:
+				jobs, names = append(jobs, r.arrive("", name).Job), append(names, name)
+			case 1:
+				jobs, names = append(jobs, r.arrive("", "acme.zip", name, "invoice").Job), append(names, name)
+			default:
+				r.arrive("", "acme order", "bolt invoice")
+			}
+		}
+		filter := store.Filter{Search: "invoice acme"}
+		var foundJobs, foundNames []string
+		for _, d := range r.list(filter) {
+			foundNames = slices.Insert(foundNames, 0, d.Name)
+		}
+		for page := must(r.Jobs(ctx, filter, "", 3)); len(page) > 0; page = must(r.Jobs(ctx, filter, foundJobs[0], 3)) {
+			for _, job := range page {
+				foundJobs = slices.Insert(foundJobs, 0, job.ID)
+			}
+		}
+		if !slices.Equal(foundJobs, jobs) || !slices.Equal(foundNames, names) {
+			t.Errorf("found %d of %d jobs, and the steps %q", len(foundJobs), len(jobs), foundNames)
+		}
+	})
+}
+
 func TestSearchFindsWhatPeopleType(t *testing.T) {
 	onBothDatabases(t, func(t *testing.T, r *records) {
 		invoice := r.arrive("", "INV-2027-004711_ACME.xml").Job
@@ -156,7 +186,8 @@ func TestSearchFindsWhatPeopleType(t *testing.T) {
 			"inv-2027-004711": invoice, "4711*": invoice, "acme 4711": invoice, "inv-*.xml": invoice, " " + strings.ToUpper(invoice) + ".": invoice,
 			"MÜLLER": accented, "mu\u0308ller": accented, "strasse [1]": accented,
 			"77 entry": archive, entry: archive,
-			"acme 77": "", "muller": "", "%": "", "01900000-0000-7000-8000-000004000000": "",
+			"acme 77": "", "muller": "", "%": "", "inv_2027": "", `\`: "", "4711_acme": invoice, "inv?2027": invoice,
+			"01900000-0000-7000-8000-000004000000": "",
 		}
 		check := func() {
 			for words, want := range searches {
