@@ -56,8 +56,10 @@ type bench struct {
 	// lasting owns what outlives a trial: the big stores and the dead partner's address.
 	lasting *trial
 	dead    string
-	filled  map[string]bool
-	built   map[string]error
+	// database is the URL of the big store on PostgreSQL.
+	database string
+	filled   map[string]bool
+	built    map[string]error
 }
 
 // run fails if a delivery was wrong or a program broke. A missed target is only reported.

@@ -2,6 +2,7 @@ package main
 
 import (
 	"encoding/json"
+	"fmt"
 	"path/filepath"
 	"strings"
 	"sync/atomic"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/waybill-flow/waybill/flow/flowtest"
 	"github.com/waybill-flow/waybill/flow/record"
+	"github.com/waybill-flow/waybill/flow/store/pgtest"
 )
 
 const million = 1_000_000
@@ -39,11 +41,23 @@ func (t *trial) deadPartner() string {
 }
 
 // millionStored is a node whose store has a million finished jobs, each relayed and checked.
-func millionStored(t *trial, chain string) *node {
-	return t.newNode(t.shared("stored jobs", func(data string) {
+func millionStored(t *trial, chain string) *node { return withInvoices(t, "stored jobs", "", chain) }
+
+// millionOnPostgres is millionStored with the store in PostgreSQL.
+func millionOnPostgres(t *trial, chain string) *node {
+	if t.database == "" {
+		t.must(t.lasting.attempt(func(lasting *trial) { t.database = pgtest.New(lasting).URL }))
+	}
+	settings := fmt.Sprintf("store: %q\npayloads: %q\n", t.database, filepath.Join(t.lasting.dir, "payloads"))
+	return withInvoices(t, "jobs on PostgreSQL", settings, chain)
+}
+
+func withInvoices(t *trial, store, settings, chain string) *node {
+	return t.newNode(t.shared(store, func(data string) {
 		p := t.newPartner(randomMessages(kib), t.scaled(million), nil)
-		t.newNode(data, flows(relayFlow(p))).serve().relay(p, 2*relayConnections)
-	}), flows(chain))
+		p.name = func(number int) string { return fmt.Sprintf("INV-2027-%06d_PARTNER%02d.xml", number, number%30) }
+		t.newNode(data, settings+flows(relayFlow(p))).serve().relay(p, 2*relayConnections)
+	}), settings+flows(chain))
 }
 
 // millionWaiting is a node whose store has a million steps that wait to retry a dead partner. They
@@ -109,10 +123,13 @@ func restart(t *trial) sample {
 // oldJob is the word in a query that stands for the ID of a stored job.
 const oldJob = "JOB"
 
-// query is one look at the million stored jobs, whose answer must hold want.
-func query(text, want string, ask func(n *node, text string) (answer string, took time.Duration), targets ...target) side {
+// A bigStore opens a node on a million stored jobs, with that flow.
+type bigStore func(t *trial, chain string) *node
+
+// query is one look at the jobs, whose answer must hold want.
+func (open bigStore) query(text, want string, ask func(n *node, text string) (answer string, took time.Duration), limit time.Duration) side {
 	return by("`"+text+"`", func(t *trial) sample {
-		n := millionStored(t, idleRelay(t)).serve()
+		n := open(t, idleRelay(t)).serve()
 		var newest struct{ Jobs []record.Job }
 		t.must(json.Unmarshal(n.get("/api/v1/jobs?limit=1000"), &newest))
 		if len(newest.Jobs) == 0 {
@@ -124,22 +141,38 @@ func query(text, want string, ask func(n *node, text string) (answer string, too
 		}
 		n.stop()
 		return n.sample(took, 0)
-	}, targets...)
+	}, within(limit))
 }
 
+// instant is how long a listing or a page may take.
+const instant = 100 * time.Millisecond
+
 func command(args, want string) side {
-	return query(args, want, func(n *node, args string) (string, time.Duration) {
+	return bigStore(millionStored).query(args, want, func(n *node, args string) (string, time.Duration) {
 		p := n.t.start(n.command(strings.Fields(args)...)).wait()
 		return p.output(), p.took
-	}, within(100*time.Millisecond))
+	}, instant)
 }
 
 func page(path, want string) side {
-	return query(path, want, func(n *node, path string) (answer string, took time.Duration) {
-		if !strings.HasPrefix(path, "/api/") {
-			n.logIn()
-		}
-		took = timed(func() { answer = string(n.get(path)) })
-		return answer, took
-	}, within(100*time.Millisecond))
+	return bigStore(millionStored).query(path, want, timedGet, instant)
+}
+
+func timedGet(n *node, path string) (answer string, took time.Duration) {
+	if !strings.HasPrefix(path, "/api/") {
+		n.logIn()
+	}
+	took = timed(func() { answer = string(n.get(path)) })
+	return answer, took
+}
+
+// searches look for one name, for a few hundred, and for two words that are common but never in one name.
+func searches(open bigStore) []side {
+	return []side{
+		open.query("/api/v1/jobs?search=inv-2027-000471", "INV-2027-000471", timedGet, instant),
+		open.query("/api/v1/jobs?search=0471", "0471", timedGet, instant),
+		open.query("/api/v1/deliveries?search=partner21+000471", "INV-2027-000471", timedGet, instant),
+		open.query("/api/v1/jobs?search=partner07+partner08", "[]", timedGet, instant),
+		open.query("/api/v1/report?month="+time.Now().Format("2006-01"), `"connector":"out"`, timedGet, time.Second),
+	}
 }

@@ -127,6 +127,8 @@ func rows() []row {
 			page("/api/v1/jobs?ref=absent", `[]`), page("/api/v1/jobs?name=*absent*", `[]`),
 			page("/api/v1/jobs?until=2020-01-01T00:00:00Z", `[]`),
 		}},
+		{"search", "searches and a report, with a million jobs stored", uncompared, searches(millionStored)},
+		{"search-postgres", "the same on PostgreSQL", uncompared, searches(millionOnPostgres)},
 		{"idle", "1,000 idle connectors, share of a core", cpuShare, []side{by(us, idle, belowShare(0.01)).runOnce()}},
 		{"as2-receive", "AS2 receive, 4 KiB, signed MDN", perSecond, []side{
 			by("Waybill, 1,000 messages", as2Receive(1000)), by("two RSA private operations", twoRSAOperations, faster(0.75)),

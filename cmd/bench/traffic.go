@@ -58,6 +58,8 @@ type partner struct {
 	addr string
 	// accepts, if set, may take its time, and refuses with 503 by returning false.
 	accepts func(number int) bool
+	// name, if set, gives each message of the load a name.
+	name func(number int) string
 
 	seen  []atomic.Bool
 	count atomic.Int64
@@ -220,6 +222,9 @@ func (p *partner) load(connections int, relays ...string) {
 		var body []byte
 		return func(number int) error {
 			body = p.append(body[:0], number)
+			if p.name != nil {
+				return c.post(relayPath+"?name="+p.name(number), body)
+			}
 			return c.post(relayPath, body)
 		}
 	})
