@@ -45,6 +45,12 @@ flows:
       theirs: {type: edi.unwrap, local: "ZZ:ACME", partner: "ZZ:US", acknowledge: open, next: drop}
       reply: {type: discard}
       drop: {type: discard}
+  bank:
+    connectors:
+      pay: {type: folder.send, path: to-bank, next: status}
+      status: {type: ack.wait, key: name, within: 50ms}
+      report: {type: ack.match, for: status, key: name, refused: 'text == "no"'}
+      bundle: {type: batch, format: lines, count: 2, wait: 1h, next: invoices/shop}
 `
 
 var (
@@ -73,7 +79,8 @@ func TestTheConsoleSpeaksToItsReader(t *testing.T) {
 	s.start()
 	b := newBrowser(t, s)
 	for _, part := range []func(*consoleSite, *browser){
-		homeCountsFilesAsFiles, noFlagsAndOneZone, aConnectorsPage, pauseWarnsOfADeadline, graphScrollsToWhatIsDown, ediWaitsAndBatches,
+		homeCountsFilesAsFiles, noFlagsAndOneZone, aConnectorsPage, pauseWarnsOfADeadline, graphScrollsToWhatIsDown,
+		ediWaitsAndBatches, answersAndBatchesThatFail,
 	} {
 		part(s, b)
 	}
@@ -93,7 +100,7 @@ func homeCountsFilesAsFiles(s *consoleSite, b *browser) {
 	s.must(os.Remove(s.path("in")))
 	s.eventually("a row and a listing are mailed about", func() bool { return s.reportRows()["tell"].Passed >= 2 })
 	b.logIn() // only now, since Home keeps the day's figures for a while
-	b.reads("/", "not delivered")
+	b.reads("/", "1 item not delivered")
 	b.until(`/^Received1Delivered199Waiting/.test(document.querySelector('#day .figures').textContent.replace(/\s/g, ''))`)
 	b.show("reader-home")
 	b.reads("/flows/long/in")
@@ -182,4 +189,26 @@ func ediWaitsAndBatches(s *consoleSite, b *browser) {
 	b.show("reader-batch")
 	b.reads("/jobs")
 	b.show("reader-jobs")
+}
+
+func answersAndBatchesThatFail(s *consoleSite, b *browser) {
+	overdue := s.await(s.submit("bank/pay", "overdue.xml", "x"), record.StatusFailed)
+	b.reads("/jobs/"+overdue, "It was delivered before this step", "no answer to")
+	b.sees("#title #retry:not(.primary)", "Wait again")
+	b.show("reader-overdue")
+	b.reads("/flows/bank/status", "Wait again for 1 failed", "Answered by", "bank/report")
+
+	miscounted := strings.NewReplacer("SE*3*", "SE*9*", "000000001", "000000002").Replace(s.read("to-acme/invoice.edi"))
+	faulty := s.await(s.submit("edi/theirs", "faulty.edi", miscounted), record.StatusFailed)
+	b.reads("/jobs/"+faulty, "the document has 3 segments", "acknowledged: rejected (997)")
+	b.until("!/0 attempts|No attempt yet|retry|was delivered before/i.test(document.querySelector('#issues').innerText + document.querySelector('#steps').innerText)")
+	b.show("reader-faulty")
+
+	member := s.submit("bank/bundle", "sound.txt", "sound")
+	s.submit("bank/bundle", "unsound.txt", "malformed")
+	b.reads("/jobs/"+member, "Its batch has failed")
+	b.until("!document.querySelector('#cancel')")
+	b.show("reader-member-failed")
+	b.reads("/", "delivered and not answered")
+	b.show("reader-troubles")
 }

@@ -114,11 +114,11 @@ type connectorView struct {
 	Settings    []flow.Fact
 	// Polls says that it is a source that looks for files.
 	Polls bool
-	// Gathers says that it gathers files.
-	Gathers      bool
-	Picture      template.HTML
-	Facts        []explain.Fact
-	Certificates []flow.Certificate
+	// Gathers says that it gathers files, and Waits that it waits for answers.
+	Gathers, Waits bool
+	Picture        template.HTML
+	Facts          []explain.Fact
+	Certificates   []flow.Certificate
 	// Queue is the oldest of its unfinished steps.
 	Queue []record.Step
 }
@@ -165,7 +165,7 @@ func (c *console) connector(v *visit) (*page, error) {
 	cfg := c.Engine.Config()
 	if node := cfg.Node(address); node != nil {
 		view.Polls, view.Description, view.Settings = node.Polls() && !view.Parked, node.Description, settingsOf(cfg, node)
-		view.Gathers = !node.Rule.Batch.IsZero()
+		view.Gathers, view.Waits = !node.Rule.Batch.IsZero(), node.Rule.Waits()
 	}
 	if err := c.noteRetry(v.Context(), &view.connectorRow); err != nil {
 		return nil, err

@@ -1,6 +1,7 @@
 package console
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"strings"
@@ -38,6 +39,10 @@ type jobView struct {
 	Steps               []stepView
 	Story               jobHistory
 	CanRetry, CanCancel bool
+	// OnlyWaits says that a retry of the job would send nothing.
+	OnlyWaits bool
+	// FailedBatch is the first batch that holds up a step in view.
+	FailedBatch *record.Membership
 }
 
 // A share is a part of the progress bar, in percent.
@@ -58,6 +63,9 @@ type stepView struct {
 	// IsRepeat says that it has thrown as one.
 	IsRepeat bool
 }
+
+// OnlyWaits says that the step's retry would send nothing.
+func (s stepView) OnlyWaits() bool { return s.Failure != nil && s.Failure.Next.OnlyWaits }
 
 // job shows a job, or for the ID of a step that step in its job.
 func (c *console) job(v *visit) (*page, error) {
@@ -144,7 +152,7 @@ func (c *console) describeSteps(j *jobView, connectors []engine.ConnectorStatus)
 			held[status.Connector] = strings.ToLower(badgeOf(row.State()).Label)
 		}
 	}
-	limit, retriable := attemptsShown, retriable(j.Counts)
+	limit, retriable, cancelable, waits := attemptsShown, retriable(j.Counts), cancelable(j.Counts), 0
 	if j.Single {
 		limit = historyOfStep
 	}
@@ -162,6 +170,15 @@ func (c *console) describeSteps(j *jobView, connectors []engine.ConnectorStatus)
 		} else if step.State == record.Failed && !s.CanRetry {
 			retriable--
 		}
+		if s.CanRetry && s.OnlyWaits() {
+			waits++
+		}
+		if step.State == record.Batched && !s.CanCancel {
+			cancelable--
+		}
+		if step.State == record.Batched && step.Batch.Status == record.StatusFailed {
+			j.FailedBatch = cmp.Or(j.FailedBatch, step.Batch)
+		}
 		// Confirm is offered only where the partner may have the file. Beside a plain failure it would invite a wrong click.
 		s.CanConfirm = (rules.MayHaveArrived(&step) || step.Wait != nil || rules.KindOf(step.Via).Work == rules.Release) && c.Engine.CanConfirm(&step)
 		s.IsRepeat = step.State == record.Failed && step.Repeats != ""
@@ -172,7 +189,8 @@ func (c *console) describeSteps(j *jobView, connectors []engine.ConnectorStatus)
 		s.Attempts, s.Earlier = latest(step.Attempts, limit)
 		j.Steps = append(j.Steps, s)
 	}
-	j.CanRetry, j.CanCancel = retriable > 0 && !j.Single, cancelable(j.Counts) > 0 && !j.Single
+	j.CanRetry, j.CanCancel = retriable > 0 && !j.Single, cancelable > 0 && !j.Single
+	j.OnlyWaits = waits == retriable
 }
 
 func latest[T any](all []T, limit int) (kept []T, dropped int) {

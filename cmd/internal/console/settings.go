@@ -33,6 +33,9 @@ func settingsOf(cfg *config.Config, node *config.Node) (facts []flow.Fact) {
 	if node.Answers != "" {
 		facts = append(facts, flow.Fact{Label: "Answers for", Text: string(node.Answers)})
 	}
+	for _, matcher := range node.Rule.MatchedBy {
+		facts = append(facts, flow.Fact{Label: "Answered by", Text: string(matcher)})
+	}
 	redactor := flow.NewRedactor(cfg.Secrets)
 	for i := range facts {
 		facts[i].Text = redactor.Replace(facts[i].Text)
