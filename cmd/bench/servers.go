@@ -27,11 +27,19 @@ func uploads(clients, files int) func(*trial) sample {
 		n := emptyStore(t, chain("files", fmt.Sprintf("type: sftp.server, listen: %s, users: [{username: %q, authorized_keys: [%q]}]",
 			addr, s.server.User, strings.TrimSpace(string(ssh.MarshalAuthorizedKey(key.PublicKey())))), folderOut(s.to))).serve()
 		t.awaitListener(n.process, addr)
+		t.awaitGreeting(addr)
 		s.port = int(netip.MustParseAddrPort(addr).Port())
 		took := s.sftpClients(clients, "/", "-oUserKnownHostsFile="+filepath.Join(t.dir, "known_hosts"), "-oStrictHostKeyChecking=accept-new")
 		n.finish("files/out")
 		return n.sample(took, s.files)
 	})
+}
+
+// awaitGreeting returns once a new server has made its host keys, as OpenSSH's has before it starts.
+func (t *trial) awaitGreeting(addr string) {
+	c := t.dial(addr)
+	defer c.Close()
+	try(c.reader.ReadString('\n'))(t)
 }
 
 // uploadsToOpenSSH has the same clients put the files into their own server.
