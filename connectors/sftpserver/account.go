@@ -28,6 +28,7 @@ const maxEntries = 100_000
 //
 // Its tree holds the user's upload folders, and in them only closed, synced uploads that wait for
 // their rename or their check. An upload that is still open lies elsewhere, so a broken one can never be renamed.
+// A [smallUpload] comes into the tree only if its rename does not follow at once.
 type account struct {
 	*server
 	user
@@ -40,6 +41,7 @@ type account struct {
 	// lastBlock is the size of the writes in the user's last upload that had several alike, or 0.
 	lastBlock atomic.Int64
 
+	small     smallUploads
 	delivered deliveredFiles
 	names     nameLock
 	// awaited holds the *awaitedCheck of each name that has one.
@@ -49,6 +51,7 @@ type account struct {
 func openAccount(s *server, u user) (_ *account, err error) {
 	a := &account{server: s, user: u}
 	a.names.changed.L = new(sync.Mutex)
+	a.small.waiting = map[string]*smallUpload{}
 	dirs := []string{a.treeDir(), a.asideDir()}
 	for _, folder := range s.Folders {
 		dirs = append(dirs, filepath.Join(a.treeDir(), folder))
@@ -81,18 +84,12 @@ func (a *account) file(name string) flow.File {
 }
 
 // putInTree makes a closed, synced upload wait. The caller has locked the name and made room.
-func (a *account) putInTree(from, name string) error {
-	if !a.entries.take(1, maxEntries) {
-		return errTooManyEntries
-	}
+func (a *account) putInTree(from, name string, closed time.Time) error {
 	// The time says when the upload expires, and tells it from the last one of its name.
-	now := time.Now()
-	err := os.Chtimes(from, now, now)
-	if err == nil {
-		err = localfile.Replace(from, filepath.Join(a.treeDir(), name))
+	if err := os.Chtimes(from, closed, closed); err != nil {
+		return err
 	}
-	if err != nil {
-		a.entries.give(1)
+	if err := localfile.Replace(from, filepath.Join(a.treeDir(), name)); err != nil {
 		return err
 	}
 	return a.syncFolder(path.Dir(name))
@@ -100,6 +97,9 @@ func (a *account) putInTree(from, name string) error {
 
 // makeRoom moves away a waiting upload that another is about to replace.
 func (a *account) makeRoom(ctx context.Context, name string) error {
+	if err := a.leaveSlot(name); err != nil {
+		return err
+	}
 	info, err := a.tree.Lstat(name)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
@@ -118,21 +118,29 @@ func (a *account) makeRoom(ctx context.Context, name string) error {
 
 // syncFolder makes a folder's entries outlast a power cut, with those of the folders above it.
 func (a *account) syncFolder(dir string) error {
-	if runtime.GOOS == "windows" {
-		return nil
-	}
-	folder, err := a.tree.Open(dir)
-	if err != nil {
-		return err
-	}
-	if err := errors.Join(folder.Sync(), folder.Close()); err != nil || dir == "." {
+	if err := syncOpened(a.tree.Open, dir); err != nil || dir == "." {
 		return err
 	}
 	return a.syncFolder(path.Dir(dir))
 }
 
+// syncOpened syncs one folder, where the system can.
+func syncOpened(open func(string) (*os.File, error), dir string) error {
+	if runtime.GOOS == "windows" {
+		return nil
+	}
+	folder, err := open(dir)
+	if err != nil {
+		return err
+	}
+	return errors.Join(folder.Sync(), folder.Close())
+}
+
 // release makes a job of a waiting upload. Its key spares a second job if a crash keeps the file.
 func (a *account) release(ctx context.Context, from, to string) error {
+	if u := a.small.find(from); u != nil {
+		return a.releaseSmall(ctx, u, to)
+	}
 	waiting, err := a.tree.Open(from)
 	if err != nil {
 		return err

@@ -48,6 +48,10 @@ func (s *server) sweepUntil(ctx context.Context) {
 // sweep expires what is old. It adds the uploads that are overdue and still wait to troubles.
 func (a *account) sweep(ctx context.Context, troubles *strays.Newest) {
 	a.delivered.forgetAll(nil)
+	if err := a.leaveSlots(); err != nil {
+		troubles.Add(time.Now(), flow.Fail(flow.Temporary, "cannot keep %s's uploads that wait for their rename: %w", a.Username, err).
+			WithHint("Allow Waybill to write in %s, and check that the disk has room.", a.treeDir()))
+	}
 	for file, info := range filesBelow(a.treeDir()) {
 		name, _ := filepath.Rel(a.treeDir(), file)
 		name = filepath.ToSlash(name)

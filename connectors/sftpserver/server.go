@@ -79,7 +79,7 @@ func (c *connector) Listen(ctx context.Context, in flow.Intake) error {
 		return err
 	}
 	defer s.closeAccounts()
-	if err := s.prepare(); err != nil {
+	if err := s.prepare(ctx); err != nil {
 		return flow.Fail(flow.Temporary, "cannot prepare the SFTP server's folders: %w", err).
 			WithHint("Allow Waybill to write there, and check that the disk has room.")
 	}
@@ -122,7 +122,7 @@ func (c *connector) cannotListen(err error) *flow.Failure {
 
 // prepare drops the uploads that a crash broke off, and opens an account for each user. One who
 // has left the flow file keeps an account without a login, so that their uploads still expire.
-func (s *server) prepare() error {
+func (s *server) prepare(ctx context.Context) error {
 	err := errors.Join(os.RemoveAll(s.openDir()), os.MkdirAll(s.openDir(), 0o700), os.MkdirAll(s.waitingDir(), 0o700), s.publish(s.hostKeys))
 	if err != nil {
 		return err
@@ -136,7 +136,14 @@ func (s *server) prepare() error {
 	if err != nil {
 		return err
 	}
+	slots, err := readSlots(s.waitingDir())
+	if err != nil {
+		return err
+	}
 	users := map[string]user{}
+	for _, record := range slots {
+		users[record.User] = user{Username: record.User}
+	}
 	for _, dir := range former {
 		if dir.IsDir() {
 			users[dir.Name()] = user{Username: dir.Name()}
@@ -151,6 +158,11 @@ func (s *server) prepare() error {
 			return err
 		}
 		s.accounts[name] = a
+	}
+	for file, record := range slots {
+		if err := s.accounts[record.User].recoverSlot(ctx, file, record); err != nil {
+			return err
+		}
 	}
 	return nil
 }
@@ -175,6 +187,7 @@ func (s *server) adoptWaiting(dir string) error {
 
 func (s *server) closeAccounts() {
 	for _, a := range s.accounts {
+		a.closeSlots()
 		a.tree.Close()
 	}
 }

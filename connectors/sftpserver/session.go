@@ -70,6 +70,9 @@ func (s *session) stat(name string) (entry, error) {
 	if u := s.opened(name); u != nil {
 		return u.stat(), nil
 	}
+	if u := s.small.find(name); u != nil {
+		return u.entry(), nil
+	}
 	info, err := s.tree.Lstat(name)
 	if err == nil {
 		return entryOf(info), nil
@@ -133,6 +136,9 @@ func (s *session) list(dir string) (listing, error) {
 	if inner, inOutbox := outboxName(dir); inOutbox {
 		return s.listOutbox(inner)
 	}
+	if err := s.leaveSlots(); err != nil {
+		return nil, err
+	}
 	entries, err := readFolder(s.tree, dir, func(fs.FileInfo) bool { return true })
 	if dir == "." && s.Outbox != "" {
 		outbox, _ := s.statOutbox(".") // its trouble shows when it is opened
@@ -180,6 +186,10 @@ func (s *session) setstat(name string, which sftp.FileAttrFlags, to *sftp.FileSt
 }
 
 func (s *session) mkdir(name string) error {
+	defer s.names.lock(name)()
+	if err := s.leaveSlot(name); err != nil {
+		return err
+	}
 	if _, err := s.stat(name); err == nil {
 		return errTaken
 	}
@@ -200,7 +210,15 @@ func (s *session) remove(name string, folder bool) error {
 	if inner, inOutbox := outboxName(name); inOutbox {
 		return s.removeFromOutbox(inner, folder)
 	}
+	if folder { // it may not be empty
+		if err := s.leaveSlots(); err != nil {
+			return err
+		}
+	}
 	defer s.names.lock(name)()
+	if err := s.leaveSlot(name); err != nil {
+		return err
+	}
 	e, err := s.stat(name)
 	switch {
 	case err != nil:
@@ -268,6 +286,9 @@ func (s *session) rename(from, to string) error {
 }
 
 func (s *session) moveWaiting(from, to string) error {
+	if err := s.leaveSlot(from); err != nil {
+		return err
+	}
 	if err := s.makeRoom(s.ctx, to); err != nil {
 		return err
 	}

@@ -24,7 +24,7 @@ const maxSpans = 4096
 type upload struct {
 	*session
 	name  string
-	spool *os.File
+	spool *spool
 
 	mu      sync.Mutex
 	written spans
@@ -68,12 +68,7 @@ func (s *session) openUpload(name string, flags sftp.FileOpenFlags) (*upload, er
 	if err := s.takeHandle(); err != nil {
 		return nil, err
 	}
-	u := &upload{session: s, name: name, modified: time.Now()}
-	u.spool, err = os.CreateTemp(s.openDir(), "")
-	if err != nil {
-		s.handles.give(1)
-		return nil, err
-	}
+	u := &upload{session: s, name: name, spool: &spool{dir: s.openDir()}, modified: time.Now()}
 	s.uploading.Add(1)
 	s.writing.Add(1)
 	s.uploads.Store(name, u)
@@ -91,6 +86,9 @@ func (u *upload) takeOver(flags sftp.FileOpenFlags) error {
 	if flags.Trunc {
 		u.delivered.forget(u.name)
 		return u.makeRoom(u.ctx, u.name)
+	}
+	if err := u.leaveSlot(u.name); err != nil {
+		return err
 	}
 	waiting, err := u.tree.Open(u.name)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -148,12 +146,9 @@ func (u *upload) joinToBase() error {
 	if err := u.resize(size); err != nil {
 		return err
 	}
-	joined, err := os.CreateTemp(u.openDir(), "")
-	if err != nil {
-		return err
-	}
-	_, err = io.Copy(joined, io.MultiReader(u.base, io.NewSectionReader(u.spool, added.start, added.length())))
-	u.dropSpool()
+	joined := &spool{dir: u.openDir()}
+	_, err := io.Copy(io.NewOffsetWriter(joined, 0), io.MultiReader(u.base, io.NewSectionReader(u.spool, added.start, added.length())))
+	u.spool.drop()
 	u.spool, u.written, u.appended = joined, spans{{0, size}}, true
 	return err
 }
@@ -205,6 +200,8 @@ func (u *upload) resize(size int64) error {
 
 // ReadAt serves clients that open a file for reading and writing.
 func (u *upload) ReadAt(p []byte, offset int64) (int, error) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
 	n, err := u.spool.ReadAt(p, offset)
 	return n, u.answerRead(err)
 }
@@ -323,13 +320,11 @@ func (u *upload) keep() error {
 }
 
 func (u *upload) keepWaiting(v verdict) error {
-	if v != whole {
-		if err := u.spool.Chmod(doubtedMode); err != nil {
+	fitsSlot := v == whole && u.resumed == nil && u.spool.inMemory() && u.small.hasRoom()
+	if !fitsSlot {
+		if err := u.syncSpool(v); err != nil {
 			return err
 		}
-	}
-	if err := errors.Join(u.spool.Truncate(u.size), u.spool.Sync(), u.spool.Close()); err != nil {
-		return err
 	}
 	defer u.names.lock(u.name)()
 	if old := u.extended(); old != nil {
@@ -340,7 +335,17 @@ func (u *upload) keepWaiting(v verdict) error {
 	if err := u.makeRoom(u.ctx, u.name); err != nil {
 		return err
 	}
-	if err := u.putInTree(u.spool.Name(), u.name); err != nil {
+	if !u.entries.take(1, maxEntries) {
+		return errTooManyEntries
+	}
+	var err error
+	if fitsSlot {
+		err = u.putInSlot(u.name, u.spool.data[:u.size])
+	} else {
+		err = u.putInTree(u.spool.file.Name(), u.name, time.Now())
+	}
+	if err != nil {
+		u.entries.give(1)
 		return err
 	}
 	u.delivered.forget(u.name)
@@ -349,6 +354,18 @@ func (u *upload) keepWaiting(v verdict) error {
 		return u.awaitCheck(u.name)
 	}
 	return nil
+}
+
+// syncSpool leaves the spool as a closed file that is fit for the tree.
+func (u *upload) syncSpool(v verdict) error {
+	file, err := u.spool.toFile()
+	if err == nil && v != whole {
+		err = file.Chmod(doubtedMode)
+	}
+	if err != nil {
+		return err
+	}
+	return errors.Join(file.Truncate(u.size), file.Sync(), file.Close())
 }
 
 // extended returns the waiting upload of which this one has every byte, or nil.
@@ -363,13 +380,8 @@ func (u *upload) extended() fs.FileInfo {
 	return old
 }
 
-func (u *upload) dropSpool() {
-	u.spool.Close()
-	os.Remove(u.spool.Name())
-}
-
 func (u *upload) end() {
-	u.dropSpool()
+	u.spool.drop()
 	if u.base != nil {
 		u.base.Close()
 	}

@@ -115,6 +115,7 @@ func TestCrashAfterTheJobMakesNoSecond(t *testing.T) {
 	r := start(t, "")
 	c := r.login("acme")
 	must(t, c.put("a.tmp", "one"))
+	r.wantListing(c, "/", "a.tmp outbox")
 	waiting, saved := filepath.Join(r.env.Site.Waiting(r.env.Address), "acme/a.tmp"), filepath.Join(r.env.Site.Data, "saved")
 	must(t, errors.Join(os.Link(waiting, saved), c.Rename("a.tmp", "a")))
 	r.stop()
