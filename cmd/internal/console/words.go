@@ -28,8 +28,8 @@ func (c *console) words() template.FuncMap {
 		"look":      func(state any) badge { return badgeOf(fmt.Sprint(state)) },
 		// Outside text goes through these, which spell out the marks that would reorder or hide it.
 		"name":     display.Name,
-		"line":     func(text string) string { return flow.Line(c.inZone(text)) },
-		"prose":    func(text string) string { return display.Prose(c.inZone(text)) },
+		"line":     func(text string) string { return flow.Line(c.reword(text)) },
+		"prose":    func(text string) string { return display.Prose(c.reword(text)) },
 		"sentence": sentence,
 		"mend":     mend,
 		"version":  func() string { return version },
