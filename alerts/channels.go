@@ -87,40 +87,6 @@ func (s *settings) channel(name string) channel {
 	return channel{name: name, hears: func(Alert) bool { return false }}
 }
 
-// recipients is asked on every try, so that mending an address in the flow file frees waiting mail.
-func (s *settings) recipients(a Alert) []string {
-	if a.Teller != "" {
-		return s.redPathRecipients(a)
-	}
-	everybody, routed := s.To, []string(nil)
-	for _, route := range s.Routes {
-		if a.matches(route.AlertFilter) {
-			routed = append(routed, route.To...)
-		}
-	}
-	replaced := func(severity string) bool {
-		return slices.ContainsFunc(s.Routes, func(r config.AlertRoute) bool { return r.Instead && r.Matches(a.Connector, severity) })
-	}
-	if replaced(a.Severity) && (!a.Warned || replaced(config.SeverityWarning)) {
-		everybody = nil
-	}
-	return slices.Concat(everybody, routed)
-}
-
-// Audience returns who hears a connector's first alert of a severity: the recipients of the mail, and
-// the names of the other sinks.
-func Audience(cfg *config.Config, at flow.Address, severity string) (to, sinks []string) {
-	s, a := newSettings(cfg), Alert{Connector: at, Severity: severity}
-	for _, c := range s.channels {
-		if c.name == SinkMail {
-			to = notify.Mail{To: s.recipients(a)}.Recipients()
-		} else if c.hears(a) {
-			sinks = append(sinks, c.name)
-		}
-	}
-	return to, sinks
-}
-
 func (s *settings) mailChannel() channel {
 	client := notify.NewClient(*s.cfg.Site.SMTP)
 	client.IdleTimeout = mailTimeout

@@ -3,6 +3,7 @@ package alerts
 import (
 	"cmp"
 	"fmt"
+	"net/url"
 	"os"
 	"slices"
 	"strings"
@@ -31,23 +32,22 @@ type Alert struct {
 	// Count is the number of files or reports that this alert is the first to tell of.
 	Count  int           `json:"count"`
 	Letter notify.Letter `json:"letter"`
-	// Teller is set if the alert is only for those whom this connector has told on a red path, and CopyOf is
-	// then the ID of the alert for everybody else.
+	// Users are the connectors that share the trouble, if it is not one's own.
+	Users []flow.Address `json:"users,omitempty"`
+	// Teller is set if the alert is only for those whom this connector has told on a red path.
 	Teller flow.ConnectorID `json:"teller,omitempty"`
-	CopyOf string           `json:"copy_of,omitempty"`
+	// Only and Except narrow the recipients of its mail, where others get the news in other words.
+	Only   []string `json:"only,omitempty"`
+	Except []string `json:"except,omitempty"`
 	// Report is set for a scheduled report, which tells of no incident.
 	Report *ScheduledReport `json:"report,omitempty"`
-}
-
-func (a Alert) matches(f config.AlertFilter) bool {
-	return f.Matches(a.Connector, a.Severity) || a.Warned && f.Matches(a.Connector, config.SeverityWarning)
 }
 
 func (t *tracker) compose(i *incident, why reason) Alert {
 	a := Alert{
 		ID: fmt.Sprintf("%s.%d", i.ID, i.Alerts+1), Incident: i.ID, At: t.now,
 		Severity: i.Severity, Warned: i.Warned && why == dueResolved,
-		Connector: i.Connector, Class: i.Class, Kind: i.Kind, Cause: i.Cause, Hint: i.Advice().String(),
+		Connector: i.Connector, Users: i.Users, Class: i.Class, Kind: i.Kind, Cause: i.Cause, Hint: i.Advice().String(),
 	}
 	if why == dueResolved && i.OnlyWarned { // those who hear only failures know nothing of it
 		a.Severity = config.SeverityWarning
@@ -83,16 +83,15 @@ func (t *tracker) compose(i *incident, why reason) Alert {
 	if why == dueBack { // nothing new has failed
 		tag = notify.Warning
 	}
-	if why == dueResolved && i.untold() { // the reader has heard of nothing that could be resolved
-		tag = notify.Warning
-		l.Subject = i.headline() + " (over already)"
-		l.Standing = "This was over before an alert went out. " + l.Standing
-	}
-	l.Subject = fmt.Sprintf("[%s] %s: %s", tag, i.where(), l.Subject)
+	l.Subject = i.subject(tag, l.Subject)
 	l.Link, l.Footer = notify.Link(t.cfg.Site, i.page()), t.footer(i, why)
 	l.Locate(t.cfg.Site)
 	a.Letter = l
 	return a
+}
+
+func (i *incident) subject(tag notify.Tone, text string) string {
+	return fmt.Sprintf("[%s] %s: %s", tag, i.where(), text)
 }
 
 func (i *incident) where() string { return cmp.Or(string(i.Connector), "Waybill") }
@@ -102,7 +101,8 @@ func (i *incident) page() string {
 	case i.Form == formCondition && i.Job != "" && i.Total == 1, i.isOneStep():
 		return "/jobs/" + i.Job
 	case i.Form == formFiles && i.Open():
-		return notify.FailedPage(i.Connector, i.Class) + "&incident=" + i.ID
+		f := i.selection()
+		return "/jobs?" + url.Values{"status": {f.Status}, "flow": {f.Flow}, "connector": {f.Connector}, "class": {string(f.Class)}, "incident": {f.Incident}}.Encode()
 	}
 	return "/"
 }

@@ -48,7 +48,7 @@ func (t *tracker) clearedLetter(i *incident) notify.Letter {
 		ending = "An operator dismissed it."
 	}
 	if failed := t.failedAt(i.Connector); i.Kind == record.ConditionSlow && failed > 0 {
-		ending = fmt.Sprintf("No files are late any more, but %s failed there. That has an alert of its own.", number(failed, "1 file has", flow.Plural(failed, "file")+" have"))
+		ending = fmt.Sprintf("No %ss are late any more, but %s %s failed there. That has an alert of its own.", i.noun(), flow.Plural(failed, i.noun()), number(failed, "has", "have"))
 	}
 	if i.Kind == record.ConditionCertificate && t.hasOpen(i.Kind) && i.Pattern == "" { // format 1 had one for each connector
 		ending = "Each certificate that is near its end now has an alert of its own."
@@ -83,7 +83,7 @@ func (t *tracker) hasOpen(kind string) bool {
 
 func (t *tracker) failedAt(connector flow.Address) (files int) {
 	for _, i := range t.list {
-		if i.Connector == connector && i.Form == formFiles {
+		if i.Connector == connector && i.Form == formFiles && !i.KeptOut {
 			files += i.Failed
 		}
 	}

@@ -63,7 +63,7 @@ func (t *tracker) filesLetter(i *incident) notify.Letter {
 	}
 
 	l.Add(i.causeFact(), notify.Fact{Label: "Before", Text: n.Was})
-	i.addRemedy(&l, i.remedy(n.Causes, max(n.Unknown, i.Unknown)))
+	l.Add(i.remedy(n.Causes, max(n.Unknown, i.Unknown)).Facts()...)
 	if i.isOneStep() {
 		l.Add(notify.Fact{Label: "Details", Command: "waybill show " + i.Job})
 	} else if n.Count > 1 {
@@ -91,7 +91,7 @@ func (t *tracker) standing(i *incident, count, unknown int) string {
 func (i *incident) remedy(causes []Cause, unknown int) notify.Remedy {
 	r := notify.Remedy{
 		Class: i.Class, Advice: adviceOf(causes), Selection: notify.FailedFlags(i.Connector, i.Class) + " --incident " + i.ID,
-		Count: i.Failed, Items: i.Items, Unknown: unknown > 0, Held: i.Held,
+		Count: i.Failed, Items: i.Items, Unknown: unknown > 0, Held: i.Held, Wait: i.waitFault(),
 	}
 	if len(causes) == 0 || i.Next.Malformed { // as format 1 stored it
 		r.Advice = append(r.Advice, i.Advice())
@@ -100,13 +100,6 @@ func (i *incident) remedy(causes []Cause, unknown int) notify.Remedy {
 		r.Selection = i.Step
 	}
 	return r
-}
-
-func (i *incident) addRemedy(l *notify.Letter, r notify.Remedy) {
-	l.Add(r.Facts()...)
-	if fault := i.waitFault(); fault != "" {
-		l.Add(notify.ConfirmWait(fault, i.Total, r.Command("confirm")))
-	}
 }
 
 // mendWords words what became of mended steps: "delivered", or "10 delivered, 2 canceled".

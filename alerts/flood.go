@@ -66,8 +66,8 @@ func (s *settings) digest(pending []*pendingAlert) Envelope {
 	for _, p := range pending {
 		l := p.Alert.Letter
 		ids, letters = append(ids, p.Alert.ID), append(letters, l)
-		_, untagged, _ := strings.Cut(l.Subject, "] ")
-		subjects[l.Tone] = append(subjects[l.Tone], untagged)
+		tag, text, _ := strings.Cut(strings.TrimPrefix(l.Subject, "["), "] ")
+		subjects[notify.Tone(tag)] = append(subjects[notify.Tone(tag)], text)
 	}
 	l := notify.Letter{
 		Standing: "They came too fast for a mail each. The attached digest.txt has the cause and the next step for every one.",

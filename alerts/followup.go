@@ -19,7 +19,7 @@ const slowestLook = time.Hour
 // awaitsPartner says that the incident's files failed through the partner's trouble, whose end nobody has seen.
 func (i *incident) awaitsPartner() bool {
 	theirs := i.Class == flow.Unreachable || i.Class == flow.Temporary || i.Class == flow.Denied
-	return theirs && i.Form == formFiles && i.Open() && i.Verb == "delivered" && !i.Held && i.Alerts > 0 && i.Back.IsZero()
+	return theirs && i.Form == formFiles && i.Open() && i.Verb == "delivered" && !i.Held && !i.KeptOut && i.Alerts > 0 && i.Back.IsZero()
 }
 
 // noteBack takes in that a connector which was down has answered a probe.
@@ -28,6 +28,13 @@ func (t *tracker) noteBack(n record.Notice) {
 		if i.Connector == n.Connector && i.Class == flow.Unreachable && i.awaitsPartner() {
 			i.Back, t.changed[i] = n.At, true
 		}
+	}
+}
+
+// noteBackTold keeps a partner who comes and goes to one such mail between two reminders.
+func (i *incident) noteBackTold(why reason) {
+	if why == dueBack || why == dueReminder {
+		i.BackTold = !i.Back.IsZero()
 	}
 }
 
@@ -43,7 +50,7 @@ func (t *tracker) followUp(ctx context.Context) error {
 		if (why == dueReminder || why == dueBack) && !due.After(t.now) && i.Form == formFiles {
 			tallies, err := t.store.Tallies(ctx)
 			if err == nil {
-				err = i.readStanding(ctx, t.store, tallies)
+				err = t.readStanding(ctx, t.store, i, tallies)
 			}
 			if err != nil {
 				return err
@@ -87,7 +94,7 @@ func (t *tracker) reminderLetter(i *incident, why reason) notify.Letter {
 		l.Standing = fmt.Sprintf("%d of them %s being tried again.", i.Retrying, number(i.Retrying, "is", "are"))
 	}
 	remedy := i.remedy(i.Causes, i.Unknown)
-	if !i.Back.IsZero() && i.Back.After(i.LastThrow) {
+	if !i.Back.IsZero() {
 		l.Impact = fmt.Sprintf("%s worked again at %s. %s", i.Connector, t.clock(i.Back), l.Impact)
 	}
 	if why == dueBack {
@@ -95,10 +102,11 @@ func (t *tracker) reminderLetter(i *incident, why reason) notify.Letter {
 	}
 	l.Add(notify.Fact{Label: "Cause", Text: i.AllCauses()})
 	switch {
+	case i.Retrying == i.Failed:
 	case why == dueBack && i.Unknown == 0 && i.Kind == "":
 		l.Add(notify.Fact{Label: "Fix", Text: "To send " + number(i.Failed, "it", "them") + " now, run:", Command: remedy.Command("retry")})
-	case remedy.Retries():
-		i.addRemedy(&l, remedy)
+	case remedy.Retries() && remedy.Wait != flow.WaitRefused:
+		l.Add(remedy.Facts()...)
 	default:
 		l.Add(notify.Fact{Label: "Fix", Text: "If this has been put right in another way, end the reminders with:", Command: remedy.Command("cancel")})
 	}
@@ -119,7 +127,7 @@ func (t *tracker) sourceTrouble(ctx context.Context, at flow.Address) (trouble *
 		return nil, err
 	}
 	for _, node := range t.cfg.Nodes {
-		isSource := node.Type.Role == flow.RoleSource
+		isSource := node.Type.Role == flow.RoleSource && node.Enabled
 		if node.Address != at && (!isSource || !t.leadsTo(node.Address, at)) {
 			continue
 		}
@@ -128,7 +136,10 @@ func (t *tracker) sourceTrouble(ctx context.Context, at flow.Address) (trouble *
 		if err := store.Decode(listings[id], &listing); err != nil {
 			return nil, err
 		}
-		switch port := t.condition(node.Address, record.ConditionListen); {
+		port, unusable := t.condition(node.Address, record.ConditionListen), t.condition(node.Address, record.ConditionUnusable)
+		switch {
+		case unusable != nil:
+			return &flow.Failure{Cause: fmt.Sprintf("%s cannot start: %s", node.Address, unusable.Cause), Hint: unusable.Hint, Next: unusable.Next}, nil
 		case paused[id] != nil:
 			return flow.Fail(flow.Temporary, "%s is paused", node.Address).
 				WithCommand("To let the files come", "waybill resume "+string(node.Address)), nil

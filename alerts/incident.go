@@ -49,6 +49,8 @@ type Incident struct {
 	Failed int `json:"failed"`
 	// Retrying counts those of the Failed that are being tried again now.
 	Retrying int `json:"retrying,omitempty"`
+	// Noun is what those are: "file", or "item" for parts of files. Other trouble has none.
+	Noun string `json:"noun,omitempty"`
 	// Selection is the filter that finds its failed steps. Other trouble has none.
 	Selection store.Filter `json:"selection,omitzero"`
 	// Causes are up to ten that differ, among its files or reports.
@@ -87,6 +89,8 @@ type Grouping struct {
 	// Items says that they are parts of files, and DeliveredTo which target had them before they failed.
 	Items       bool         `json:"items,omitempty"`
 	DeliveredTo flow.Address `json:"delivered_to,omitempty"`
+	// KeptOut says that the connector has alerts: false. Such an incident is kept only to tell its red paths of its end.
+	KeptOut bool `json:"kept_out,omitempty"`
 }
 
 // An incident is an Incident with what is needed to tell it. It is stored as JSON.
@@ -104,14 +108,17 @@ type incident struct {
 	Held    bool `json:"held,omitempty"`
 	// HasLost says that a step has moved to another incident.
 	HasLost bool `json:"has_lost,omitempty"`
-	// Back is when the partner was first seen to work after LastThrow.
+	// Back is when the partner was first seen to work after LastThrow. See noteBackTold for BackTold.
 	LastThrow time.Time `json:"last_throw,omitzero"`
 	Back      time.Time `json:"back,omitzero"`
 	BackTold  bool      `json:"back_told,omitempty"`
 	// Told is by the connectors on red paths.
 	Told map[flow.ConnectorID]settled `json:"told,omitempty"`
-	// Ends is the end of its certificate.
-	Ends time.Time `json:"ends,omitzero"`
+	// Heard are the addresses that have been mailed about it. It is nil until the first alert, and in store format 1.
+	Heard []string `json:"heard"`
+	// Ends is the end of its certificate, and Users are the connectors that depend on that.
+	Ends  time.Time      `json:"ends,omitzero"`
+	Users []flow.Address `json:"users,omitempty"`
 	// Job and Step are those of the latest throw, or of the step that a condition names.
 	Job  string `json:"job,omitempty"`
 	Step string `json:"step,omitempty"`
@@ -234,7 +241,7 @@ func (i *incident) update(n record.Notice) {
 			News: news{Urgent: i.Relapses == 0},
 		}
 	}
-	i.Class, i.Cause, i.Ends = n.Failure.Class, n.Failure.Cause, n.Ends
+	i.Class, i.Cause, i.Ends, i.Users = n.Failure.Class, n.Failure.Cause, n.Ends, n.Users
 	i.Hint, i.Next = n.Failure.Hint, n.Failure.Next
 	i.Updated, i.Resolved, i.Ending = n.At, time.Time{}, ""
 	if i.Form != formCondition {
@@ -265,7 +272,7 @@ const (
 func (i *incident) due(c *config.Alerts) (time.Time, reason) {
 	afterInterval := i.LastAlert.Add(c.GroupInterval)
 	switch {
-	case i.Closed:
+	case i.Closed, i.KeptOut && i.Open():
 		return time.Time{}, notDue
 	case i.emptied():
 		return i.Resolved.Add(c.GroupWait), dueResolved
@@ -281,7 +288,7 @@ func (i *incident) due(c *config.Alerts) (time.Time, reason) {
 		return later(i.News.Since.Add(c.GroupWait), i.LastAlert.Add(i.changeInterval(c))), dueNews
 	case i.News.Count > 0:
 		return later(i.News.Since.Add(c.GroupWait), afterInterval), dueNews
-	case i.Back.After(i.LastThrow) && !i.BackTold:
+	case !i.Back.IsZero() && !i.BackTold:
 		return later(i.Back, i.Updated).Add(c.GroupInterval), dueBack // unless somebody is retrying them already
 	case i.Form != formReports && c.RemindEvery > 0:
 		return i.LastAlert.Add(i.remindEvery(c)), dueReminder

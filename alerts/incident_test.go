@@ -28,7 +28,7 @@ Cause   permission denied writing /inbound (denied, 5 attempts each)
 Fix     Ask the partner to restore write access. Then run:
         waybill retry --flow invoices --connector acme --status failed --class denied --incident ID
 Files   inv-1041.xml, inv-1042.xml, inv-1043.xml, inv-1044.xml, inv-1045.xml, inv-1046.xml, inv-1047.xml, inv-1048.xml, inv-1049.xml, inv-1050.xml, … and 2 more
-Open    http://console.example/jobs?status=failed&flow=invoices&connector=acme&class=denied&incident=ID
+Open    http://console.example/jobs?class=denied&connector=acme&flow=invoices&incident=ID&status=failed
 `
 	want = strings.ReplaceAll(want, "ID", r.incidents()[0].ID)
 	if !strings.HasPrefix(text, want) {

@@ -28,7 +28,7 @@ func (t *tracker) throw(n record.Notice) {
 	earlier := t.openIncident(m.Incident)
 	i := t.touch(k, n, config.SeverityFailed)
 	i.Via, i.Job, i.Step, i.Held = n.Via, n.Job, n.Step, n.Failure.Held
-	i.LastThrow = n.At
+	i.LastThrow, i.Back = n.At, time.Time{}
 	if earlier != nil && m.Unknown {
 		earlier.Unknown--
 	}
@@ -66,6 +66,7 @@ func (t *tracker) keyOfThrow(n record.Notice) key {
 		k.kind = kindResend
 	}
 	k.Grouping = Grouping{Verb: t.verb(n), Items: n.Item != nil || kind.Malformed, Pattern: rules.CausePattern(n.Failure.Cause, n.Names()...)}
+	k.KeptOut = n.Type == record.NoticeKeptOut
 	if k.kind == "" && n.DeliveredTo != "" {
 		k.DeliveredTo = t.names.Address(n.DeliveredTo)
 	}
@@ -177,14 +178,4 @@ func (t *tracker) recount(ctx context.Context) error {
 		}
 	}
 	return nil
-}
-
-// readStanding fills in how many of an incident's steps are being tried again.
-func (i *incident) readStanding(ctx context.Context, st *store.Store, tallies map[flow.Address]store.Tally) error {
-	if i.Form != formFiles || !i.Open() || tallies[i.ConnectorID].Steps.Unfinished() == 0 {
-		return nil
-	}
-	states, err := st.MemberStates(ctx, i.ID)
-	i.Retrying = min(states.Unfinished(), i.Failed)
-	return err
 }

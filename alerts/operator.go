@@ -15,7 +15,6 @@ import (
 	"github.com/waybill-flow/waybill/flow"
 	"github.com/waybill-flow/waybill/flow/config"
 	"github.com/waybill-flow/waybill/flow/plumbing/display"
-	"github.com/waybill-flow/waybill/flow/record"
 	"github.com/waybill-flow/waybill/flow/rules"
 	"github.com/waybill-flow/waybill/flow/store"
 	"github.com/waybill-flow/waybill/notify"
@@ -35,11 +34,17 @@ func (s *Sink) Incidents(ctx context.Context, recent time.Duration) ([]Incident,
 	silences, err := s.silences(ctx, s.store.Names())
 	incidents := []Incident{}
 	for _, i := range stored {
-		if err := i.readStanding(ctx, s.store, tallies); err != nil {
+		if i.KeptOut {
+			continue
+		}
+		if err := s.settings.Load().readStanding(ctx, s.store, i, tallies); err != nil {
 			return nil, err
 		}
+		if i.Form == formFiles {
+			i.Noun = i.noun()
+		}
 		if i.Form == formFiles && i.Open() {
-			i.Selection = store.Filter{Status: string(record.Failed), Flow: i.Connector.Flow(), Connector: i.Connector.Name(), Class: i.Class, Incident: i.ID}
+			i.Selection = i.selection()
 		}
 		if silence := silences[i.Connector]; silence.Until.After(now) {
 			i.Silence = &silence

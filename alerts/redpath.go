@@ -44,16 +44,18 @@ func (i *incident) noteSettled(teller flow.ConnectorID, n record.Notice) {
 // tellRedPaths follows an incident's last alert with a mail to those whom its red paths have told. They
 // may be outsiders, so it has only the files that they know of, and no causes, commands or links.
 func (t *tracker) tellRedPaths(i *incident, last Alert) {
+	if !i.KeptOut {
+		last.Except = addresses(t.recipients(last)) // they have the alert itself
+	}
 	for n, teller := range slices.Sorted(maps.Keys(i.Told)) {
 		s, a := i.Told[teller], last
-		a.ID, a.Thread, a.Count = fmt.Sprintf("%s.told%d", last.ID, n+1), "", 0
-		a.Teller, a.CopyOf = teller, last.ID
+		a.ID, a.Thread, a.Count, a.Teller = fmt.Sprintf("%s.told%d", last.ID, n+1), "", 0, teller
 		a.Letter = t.clearedLetter(i)
 		if i.Form == formFiles {
 			a.Letter = i.settledLetter(s.Mends)
 		}
 		a.Letter = notify.Letter{
-			Tone: notify.Resolved, Subject: fmt.Sprintf("[%s] %s: %s", notify.Resolved, i.where(), a.Letter.Subject), Impact: a.Letter.Impact,
+			Tone: notify.Resolved, Subject: i.subject(notify.Resolved, a.Letter.Subject), Impact: a.Letter.Impact,
 			Footer: fmt.Sprintf("Sent because Waybill's connector %s told you of the failure.", t.names.Address(teller)),
 		}
 		if i.Form == formFiles {
@@ -61,15 +63,4 @@ func (t *tracker) tellRedPaths(i *incident, last Alert) {
 		}
 		t.post(a, dueResolved, SinkMail)
 	}
-}
-
-// redPathRecipients returns those of a teller who do not get the sink's own mail.
-func (s *settings) redPathRecipients(a Alert) []string {
-	node := s.cfg.Node(s.names.Address(a.Teller))
-	if node == nil {
-		return nil
-	}
-	a.Teller = ""
-	others := notify.Mail{To: s.recipients(a)}.Recipients()
-	return slices.DeleteFunc(slices.Clone(node.Traits.Tells), func(address string) bool { return slices.Contains(others, address) })
 }

@@ -132,8 +132,8 @@ func (s *Sink) Flush(ctx context.Context) error {
 // review brings incidents and the outbox up to date, and returns when that is next needed.
 func (s *Sink) review(ctx context.Context, flushing bool) (next time.Time, err error) {
 	current := s.settings.Load()
-	isFirst := s.known == nil
-	if current != s.known {
+	isFirst, isChanged := s.known == nil, current != s.known
+	if isChanged {
 		s.known, s.nextWatch, s.watching = current, rules.Wait{}, true
 		for _, w := range s.workers {
 			w.pause = rules.Wait{} // the new settings may mend it
@@ -145,6 +145,11 @@ func (s *Sink) review(ctx context.Context, flushing bool) (next time.Time, err e
 	}
 	if isFirst {
 		if err := b.recount(ctx); err != nil {
+			return next, err
+		}
+	}
+	if isChanged {
+		if err := b.noteReaddressed(ctx); err != nil {
 			return next, err
 		}
 	}

@@ -34,7 +34,7 @@ func (t *tracker) tell(silences map[flow.Address]Silence, flushing bool) (next t
 				a.Letter.Add(t.silenceFact(silence))
 			}
 			t.announce(i, a, why)
-			i.BackTold = i.BackTold || why == dueBack
+			i.noteBackTold(why)
 			i.told(t.now)
 			t.changed[i] = true
 			due, _ = i.due(t.Alerts)
@@ -47,16 +47,34 @@ func (t *tracker) tell(silences map[flow.Address]Silence, flushing bool) (next t
 // announce posts an alert to all who are owed it.
 func (t *tracker) announce(i *incident, a Alert, why reason) {
 	switch {
+	case i.KeptOut:
 	case i.emptied() && i.untold(): // the other incidents tell it all
 	case i.emptied(): // a pager must close it, but people would take it for good news
 		t.post(a, why, SinkWebhook, SinkSystemLog)
 	case why == dueBack && i.Retrying == i.Failed: // somebody has seen to them
-	default:
+	case why != dueResolved:
+		t.noteHeard(i, a)
 		t.post(a, why, SinkMail, SinkWebhook, SinkSystemLog)
+	case i.untold():
+		t.post(i.overAlready(a), why, SinkMail, SinkWebhook, SinkSystemLog)
+	default:
+		t.announceEnd(i, a)
 	}
 	if why == dueResolved {
 		t.tellRedPaths(i, a)
 	}
+}
+
+// announceEnd says "resolved" only to those who were told of the incident.
+func (t *tracker) announceEnd(i *incident, a Alert) {
+	newcomers := t.newcomers(i, a)
+	if len(newcomers) > 0 {
+		first := i.overAlready(a)
+		first.ID, first.Thread, first.Only = a.ID+".new", "", newcomers
+		t.post(first, dueResolved, SinkMail)
+		a.Except = newcomers
+	}
+	t.post(a, dueResolved, SinkMail, SinkWebhook, SinkSystemLog)
 }
 
 // post adds an alert to the outbox of each of the sinks that hears it.

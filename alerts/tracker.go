@@ -46,6 +46,8 @@ func (i *incident) key() key {
 	k := key{connector: i.Connector, form: i.Form, kind: i.Kind, Grouping: i.Grouping}
 	if i.Form == formFiles {
 		k.class = i.Class
+	} else {
+		k.Items = false // it only words them
 	}
 	return k
 }
@@ -133,7 +135,7 @@ func (t *tracker) consume(ctx context.Context) (more bool, err error) {
 	var steps []string
 	for _, n := range notices {
 		t.change.Notices = append(t.change.Notices, n.Seq)
-		if n.Type == record.NoticeThrown || n.Type == record.NoticeMended {
+		if n.Type.ChangesFailure() {
 			steps = append(steps, n.Step)
 		}
 		if n.Thrower != "" {
@@ -147,7 +149,7 @@ func (t *tracker) consume(ctx context.Context) (more bool, err error) {
 	for _, n := range notices {
 		n.Connector = t.names.Address(n.Connector)
 		switch n.Type {
-		case record.NoticeThrown:
+		case record.NoticeThrown, record.NoticeKeptOut:
 			t.throw(t.clean(n))
 		case record.NoticeMended:
 			t.mend(t.clean(n))
@@ -179,13 +181,13 @@ func severityOf(condition string) string {
 }
 
 // clean makes a notice's outside text fit to be stored and shown.
-func (t *tracker) clean(n record.Notice) record.Notice {
+func (s *settings) clean(n record.Notice) record.Notice {
 	n.Name, n.File = display.Name(n.Name), display.Name(n.File)
 	if n.Item != nil {
 		n.Item.Key = display.Name(n.Item.Key)
 	}
-	n.Failure.Cause, n.Failure.Hint = display.Prose(t.mask(n.Failure.Cause)), display.Prose(t.mask(n.Failure.Hint))
-	n.Failure.Next.Command = flow.Line(t.mask(n.Failure.Next.Command))
+	n.Failure.Cause, n.Failure.Hint = display.Prose(s.mask(n.Failure.Cause)), display.Prose(s.mask(n.Failure.Hint))
+	n.Failure.Next.Command = flow.Line(s.mask(n.Failure.Next.Command))
 	return n
 }
 
@@ -210,7 +212,7 @@ func (t *tracker) raise(n record.Notice, severity string) *incident {
 	}
 	i := t.touch(conditionKey(n.Connector, n.Kind), n, severity)
 	if n.Job != "" {
-		i.Job, i.Step = n.Job, n.Step
+		i.Job, i.Step, i.Items = n.Job, n.Step, n.Item != nil
 	}
 	switch {
 	case i.Total == 0:

@@ -121,6 +121,15 @@ var engineConditions = map[string]flow.TroubleKind{
 	},
 }
 
+// slowItems is record.ConditionSlow for parts of files.
+var slowItems = flow.TroubleKind{
+	Subject:        "items are taking too long",
+	Impact:         "Items are taking too long at {connector}.",
+	Standing:       "They have not failed.",
+	ClearedSubject: "no items are late any more",
+	Cleared:        "No items are late at {connector} any more.",
+}
+
 // expectedSoon words the warning that comes before kindExpect's time has run out.
 var expectedSoon = flow.TroubleKind{
 	Subject:  "expected files have not come yet",
@@ -161,6 +170,9 @@ func (i *incident) wording() flow.TroubleKind {
 	}
 	if i.Kind == kindExpect && i.Severity == config.SeverityWarning && i.Open() {
 		return expectedSoon
+	}
+	if i.Kind == record.ConditionSlow && i.Items {
+		return slowItems
 	}
 	w := cmp.Or(i.Declared, engineConditions[i.Kind])
 	if !i.Ends.IsZero() {

@@ -65,7 +65,7 @@ func (a Advice) Mend() string {
 		const ask = "The first send was delivered, and only a resend has failed. Ask the partner what became of it before you send anything more."
 		return strings.TrimSpace(a.Hint + " " + ask)
 	}
-	if a.Next.AfterDelivery {
+	if a.Next.AfterDelivery && !a.Next.Malformed {
 		a.Hint = strings.TrimSpace("A retry repeats only this step, and not the delivery before it. " + a.Hint)
 	}
 	if !a.Next.AskPartner {

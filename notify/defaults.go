@@ -140,10 +140,11 @@ func jobLetter(m flow.Message) (Letter, error) {
 		first.Text = fmt.Sprintf("First, at %s: %s", t.Connector, first.Text)
 		remedy := remedyFor(m, m.Job)
 		remedy.Items = true // other parts of the job may be delivered
-		if t.Unknown {      // the partner is asked about this step alone
+		// Only a retry is right for the whole job.
+		if t.Unknown || t.Wait != "" || t.Next.Malformed {
 			remedy.Selection = t.Step
 		}
-		if remedy.Retries() {
+		if remedy.Retries() && t.Wait == "" {
 			l.Standing += " A retry sends only that."
 		}
 		l.Add(first)

@@ -10,6 +10,8 @@ import (
 
 	"github.com/waybill-flow/waybill/flow"
 	"github.com/waybill-flow/waybill/flow/plumbing/display"
+	"github.com/waybill-flow/waybill/flow/record"
+	"github.com/waybill-flow/waybill/flow/rules"
 )
 
 const (
@@ -114,15 +116,48 @@ type group struct {
 	names       []string
 	count       int
 	least, most int
-	// mixed says that the causes differ, so that throw is only an example.
-	mixed bool
+	causes      []digestCause
 	// items says that they are parts of files.
 	items bool
 }
 
+// A digestCause stands for the causes that have one rules.CausePattern. text is the first.
+type digestCause struct {
+	pattern, text string
+	count         int
+}
+
+func (g *group) addCause(m flow.Message) {
+	pattern := rules.CausePattern(m.Error.Cause, record.Notice{Name: m.Name, File: m.File, Item: m.Item}.Names()...)
+	at := slices.IndexFunc(g.causes, func(c digestCause) bool { return c.pattern == pattern })
+	if at < 0 {
+		at, g.causes = len(g.causes), append(g.causes, digestCause{pattern: pattern, text: display.Prose(m.Error.Cause)})
+	}
+	g.causes[at].count++
+}
+
+// causeText gives each cause that differs a line.
+func (g *group) causeText() string {
+	attempts := fmt.Sprintf("(%s, %s)", g.throw.Class, Attempts(g.count, g.least, g.most))
+	if len(g.causes) == 1 {
+		return g.causes[0].text + " " + attempts
+	}
+	var lines []string
+	for _, c := range g.causes[:min(len(g.causes), MaxNames)] {
+		if c.count > 1 {
+			c.text += fmt.Sprintf(" (and %d like it)", c.count-1)
+		}
+		lines = append(lines, c.text)
+	}
+	if rest := len(g.causes) - len(lines); rest > 0 {
+		lines = append(lines, "… and "+flow.Plural(rest, "other")+", which digest.txt has")
+	}
+	return strings.Join(append(lines, attempts), "\n")
+}
+
 // failedAlike says that two throws share a next step.
 func failedAlike(a, b *flow.Throw) bool {
-	return a.Connector == b.Connector && a.Class == b.Class && a.Wait == b.Wait && a.DeliveredTo == b.DeliveredTo
+	return a.Connector == b.Connector && a.Class == b.Class && a.Wait == b.Wait && a.DeliveredTo == b.DeliveredTo && a.Next.Malformed == b.Next.Malformed
 }
 
 func groupMessages(ds []flow.Delivery) []*group {
@@ -145,7 +180,7 @@ func groupMessages(ds []flow.Delivery) []*group {
 				g.least = t.Attempts
 			}
 			g.least, g.most = min(g.least, t.Attempts), max(g.most, t.Attempts)
-			g.mixed = g.mixed || t.Cause != g.throw.Cause
+			g.addCause(d.Message)
 			if t.Unknown { // its hint warns of a second copy
 				g.throw = t
 			}
@@ -164,7 +199,7 @@ func (c *connector) digestLetter(ds []flow.Delivery) Letter {
 		Subject:  fmt.Sprintf("%s: %s", name, files),
 		Impact:   fmt.Sprintf("%s have passed through %s.", files, name),
 		Standing: "They came too fast for a mail each. The attached digest.txt has the mail for every one.",
-		Link:     Link(c.env.Site, "/"),
+		Link:     Link(c.env.Site, "/"), // a list of failed jobs would have other incidents' too
 		Footer:   c.footer(),
 	}
 	groups := groupMessages(ds)
@@ -181,7 +216,7 @@ func (c *connector) digestLetter(ds []flow.Delivery) Letter {
 		l.Add(Fact{Label: "Others", Text: fmt.Sprintf("See digest.txt for %s.", flow.Plural(rest, "more cause"))})
 	}
 	if oversize := slices.DeleteFunc(slices.Clone(ds), func(d flow.Delivery) bool { return !c.Attach || c.attaches(d.Message) }); len(oversize) > 0 {
-		l.Add(Fact{Label: "Note", Text: fmt.Sprintf("Not attached, for being over %s: %s.", c.AttachLimit, flow.Plural(len(oversize), "file"))})
+		l.Add(Fact{Label: "Note", Text: fmt.Sprintf("Not attached, for being over %s: %s.", c.AttachLimit, flow.Plural(len(oversize), noun))})
 	}
 	l.Locate(c.env.Site)
 	if failed == 0 {
@@ -189,7 +224,7 @@ func (c *connector) digestLetter(ds []flow.Delivery) Letter {
 	}
 
 	if len(groups) == 1 {
-		name, l.Link = string(groups[0].throw.Connector), Link(c.env.Site, FailedPage(groups[0].throw.Connector, groups[0].throw.Class))
+		name = string(groups[0].throw.Connector)
 	}
 	files = flow.Plural(failed, "more "+noun)
 	l.Tone, l.Subject = Failed, fmt.Sprintf("[FAILED] %s: %s with errors", name, files)
@@ -213,10 +248,7 @@ func (g *group) facts(names int, where bool) []Fact {
 		}
 		return []Fact{files}
 	}
-	cause := Fact{Label: "Cause", Text: fmt.Sprintf("%s (%s, %s)", display.Prose(t.Cause), t.Class, Attempts(g.count, g.least, g.most))}
-	if g.mixed {
-		cause.Text = "for example, " + cause.Text
-	}
+	cause := Fact{Label: "Cause", Text: g.causeText()}
 	if t.Wait != "" {
 		files.Text = "These were " + WaitOutcome(t.Wait) + ":"
 	} else if t.DeliveredTo != "" {

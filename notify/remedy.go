@@ -17,14 +17,15 @@ type Remedy struct {
 	// Selection picks the steps in a command: an ID, or flags.
 	Selection string
 	Count     int
-	// Items says that they are parts of files. Unknown and Held are as in flow.Failure.
+	// Items says that they are parts of files. Unknown, Held and Wait are as in flow.Failure.
 	Items, Unknown, Held bool
+	Wait                 flow.WaitFault
 }
 
 // remedyFor is the remedy for what a red path is told of.
 func remedyFor(m flow.Message, selection string) Remedy {
 	t := m.Error
-	return Remedy{Class: t.Class, Advice: []flow.Advice{t.Advice()}, Selection: selection, Count: 1, Items: m.Item != nil, Unknown: t.Unknown, Held: t.Held}
+	return Remedy{Class: t.Class, Advice: []flow.Advice{t.Advice()}, Selection: selection, Count: 1, Items: m.Item != nil, Unknown: t.Unknown, Held: t.Held, Wait: t.Wait}
 }
 
 // Command returns the command that does something, such as "retry", to the steps.
@@ -47,6 +48,9 @@ func (r Remedy) Retries() bool {
 // Facts words the remedy for a mail.
 func (r Remedy) Facts() []Fact {
 	next := r.action()
+	if r.Wait == flow.WaitRefused || r.Wait == flow.WaitUnanswered {
+		return []Fact{r.confirmation()}
+	}
 	if !r.Retries() {
 		return []Fact{r.correction()}
 	}
@@ -102,11 +106,17 @@ func (r Remedy) retry(label string) Fact {
 	return fact
 }
 
+// byHand is the mend for a malformed item of a file that has been delivered, and so must not come again.
+const byHand = "Put this right by hand, without sending the file in again."
+
 // correction is the remedy where a retry cannot help.
 func (r Remedy) correction() Fact {
 	next := r.action()
 	if next.Command != "" && !next.Malformed {
 		return Advise(r.Advice...)
+	}
+	if next.AfterDelivery {
+		return Fact{Label: "Fix", Text: byHand + " Then run:", Command: r.Command("cancel")}
 	}
 	correct := "Send in a corrected file."
 	if r.Items || next.Malformed {
@@ -120,6 +130,9 @@ func (r Remedy) correction() Fact {
 // Mend is the remedy for the console, which has buttons in place of commands.
 func Mend(class flow.Class, advice flow.Advice) string {
 	r := Remedy{Class: class, Advice: []flow.Advice{advice}, Unknown: advice.Next.AskPartner}
+	if advice.Next.Malformed && advice.Next.AfterDelivery {
+		return byHand
+	}
 	if !r.Retries() && advice.Next.Command == "" {
 		return r.correction().Text
 	}

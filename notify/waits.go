@@ -2,6 +2,7 @@ package notify
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/waybill-flow/waybill/flow"
 	"github.com/waybill-flow/waybill/flow/plumbing/display"
@@ -21,15 +22,16 @@ func WaitOutcome(fault flow.WaitFault) string {
 // WaitStanding is FurtherAttempts for such files.
 const WaitStanding = "Nothing more is sent unless you ask for it."
 
-// ConfirmWait follows the Remedy for such files. Several refusals have no one command, and get the zero Fact.
-func ConfirmWait(fault flow.WaitFault, files int, command string) Fact {
-	switch {
-	case files == 1:
-		return Fact{Label: "Or", Text: "If the partner tells you that it is accepted, run:", Command: command}
-	case fault == flow.WaitRefused:
-		return Fact{}
+// confirmation is the remedy for files that the partner has refused or not answered, since a retry would send nothing.
+func (r Remedy) confirmation() Fact {
+	isFilter := strings.HasPrefix(r.Selection, "--")
+	lead := "If the partner tells you that it is accepted, run:"
+	if r.Wait == flow.WaitRefused && isFilter { // a refusal is confirmed only by its step's ID
+		return Fact{Label: "Fix", Text: r.mends()}
+	} else if r.Count > 1 {
+		lead = "If the partner tells you that they are accepted, run this, with --name if only some are:"
 	}
-	return Fact{Label: "Or", Text: "If the partner tells you that they are accepted, run this, with --name if only some are:", Command: command}
+	return Fact{Label: "Fix", Text: join(" ", r.mends(), lead), Command: r.Command("confirm")}
 }
 
 func waitLetter(m flow.Message) Letter {
@@ -42,6 +44,6 @@ func waitLetter(m flow.Message) Letter {
 	}
 	l.Add(Fact{Label: "Cause", Text: fmt.Sprintf("%s (%s)", display.Prose(t.Cause), t.Class)})
 	l.Add(remedyFor(m, t.Step).Facts()...)
-	l.Add(ConfirmWait(t.Wait, 1, "waybill confirm "+t.Step), showFact(m))
+	l.Add(showFact(m))
 	return l
 }

@@ -2,7 +2,6 @@ package notify
 
 import (
 	"fmt"
-	"net/url"
 	"time"
 
 	"github.com/waybill-flow/waybill/flow"
@@ -28,13 +27,8 @@ func Link(site flow.Site, page string) string {
 	return site.ConsoleURL + page
 }
 
-// FailedPage is the console's list of a connector's failed jobs of one class.
-func FailedPage(at flow.Address, class flow.Class) string {
-	return "/jobs?status=failed&flow=" + url.QueryEscape(at.Flow()) + "&connector=" + url.QueryEscape(at.Name()) + "&class=" + string(class)
-}
-
-// FailedFlags selects the same in a command. Steps of another class have a mail of their own, which may
-// advise against a retry.
+// FailedFlags selects a connector's failed steps of one class in a command. Those of another have a mail of
+// their own, which may advise against a retry.
 func FailedFlags(at flow.Address, class flow.Class) string {
 	return fmt.Sprintf("--flow %s --connector %s --status failed --class %s", at.Flow(), at.Name(), class)
 }

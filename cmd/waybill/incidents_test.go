@@ -139,11 +139,11 @@ func TestIncidents(t *testing.T) {
 }
 
 func (s *incidentSite) testStatusesStayApart(b *browser) {
-	for n := range 8 {
-		status := []int{403, 404}[n/5]
+	for n := range 40 {
+		status := []int{403, 404}[n/25]
 		s.submit("f/mixed", fmt.Sprintf("inv-%d.xml", n), fmt.Sprintf("%d no entry for inv-%d.xml, request %d", status, n, 7000+n))
 	}
-	open := s.wantIncidents("f/mixed", "3 files not delivered", "5 files not delivered")
+	open := s.wantIncidents("f/mixed", "15 files not delivered", "25 files not delivered")
 	missing, forbidden := open[0], open[1]
 	b.open("/")
 	b.sees("#incident-"+missing.ID, "404")
@@ -152,32 +152,41 @@ func (s *incidentSite) testStatusesStayApart(b *browser) {
 	// The mail's link and command take this incident's files, and no others of their class.
 	text := s.letter("admin", "f/mixed", "404", "--incident "+missing.ID)
 	command := strings.Fields(regexp.MustCompile(`waybill (retry .*) -c`).FindStringSubmatch(text)[1])
-	if answer := ask[engine.Answer](s.site, append(command, "--dry-run")...); answer.Changed != 3 {
+	if answer := ask[engine.Answer](s.site, append(command, "--dry-run")...); answer.Changed != 15 {
 		s.Errorf("%q takes %d steps", command, answer.Changed)
 	}
 	b.open(regexp.MustCompile(`/jobs\?\S+`).FindString(text))
 	b.click("#cancel-all")
-	b.sees("h1", "Cancel 3 steps")
+	b.sees("h1", "Cancel 15 steps")
 
 	s.pause("f/mixed")
 	s.retry(missing.Selection)
 	b.open("/")
-	b.sees("#incident-"+missing.ID, "3 failed files being tried again")
+	b.sees("#incident-"+missing.ID, "15 failed files being tried again")
 	b.until(fmt.Sprintf("!document.querySelector('#incident-%s .button')", missing.ID))
 	s.status.Store(http.StatusServiceUnavailable)
 	s.resume("f/mixed")
 	s.letter("admin", "f/mixed", "503", "after a retry", "answered 404")
-	s.wantIncidents("f/mixed", "3 files not delivered", "5 files not delivered")
+	s.wantIncidents("f/mixed", "15 files not delivered", "25 files not delivered")
 	b.open("/")
 	b.until(fmt.Sprintf("document.querySelector('#incidents') && !document.querySelector('#incident-%s')", missing.ID))
 
 	s.status.Store(0)
 	s.eventually("the partner is said to be back", func() bool {
 		s.await(s.submit("f/mixed", "fine.xml", "200"), record.StatusSucceeded)
-		return strings.Contains(strings.Join(s.letters("admin"), ""), "f/mixed: working again, but 3 files not delivered")
+		return strings.Contains(strings.Join(s.letters("admin"), ""), "f/mixed: working again, but 15 files not delivered")
 	})
 	s.letter("admin", "working again", "503", "To send them now")
 	s.lacks(strings.Join(s.letters("admin"), ""), "[RESOLVED]")
+
+	// What is mended leaves the incident's names and causes.
+	for _, name := range []string{"inv-??.xml", "inv-0*", "inv-1*", "inv-2*"} {
+		s.run("cancel", "--incident", forbidden.ID, "--name", name, "--yes")
+	}
+	left := s.wantIncidents("f/mixed", "15 files not delivered", "7 files not delivered")[1]
+	if causes := left.AllCauses(); len(left.Names) != 7 || left.Names[0] != "inv-3.xml" || strings.Count(causes, "request 700") != 7 {
+		s.Errorf("%q are left, for %s", left.Names, causes)
+	}
 }
 
 func (s *incidentSite) testEachRowHasItsCause(b *browser) {
@@ -203,8 +212,10 @@ func (s *incidentSite) testMalformedRow(b *browser) {
 	s.lacks(s.letter("admin", "f/table: 1 item not processed", "stock.csv (item", "corrected file"), "retry")
 	card := "#incident-" + s.wantIncidents("f/table", "1 item not processed")[0].ID
 	b.open("/")
+	b.sees(card, "Items")
 	b.sees(card, "stock.csv")
-	b.until(fmt.Sprintf("!document.querySelector('%s .button')", card))
+	b.click(card + " .button")
+	b.sees("h1", "Cancel 1 step")
 }
 
 func (s *incidentSite) testRedPathHearsTheEnd(*browser) {
@@ -233,6 +244,7 @@ func (s *incidentSite) testSilence(b *browser) {
 		b.open(page)
 		b.sees("#silences", "f/brief are silenced until")
 		b.sees("#silences", "red paths still mail")
+		b.show("incidents" + strings.ReplaceAll(page, "/", "-"))
 	}
 	job := s.await(s.submit("f/brief", "short.xml", "403"), record.StatusFailed)
 	s.status.Store(http.StatusOK)
@@ -252,6 +264,8 @@ func (s *incidentSite) testDownIsNotForEver(b *browser) {
 	}
 	b.open("/")
 	b.sees(`[id="connector-f/moved"]`, "not tried since")
+	b.open("/flows")
+	b.sees(`[id="connector-f/moved"]`, "not tried since")
 	b.open("/flows/f/moved")
 	b.sees("#outage", "not tried since")
 	s.contains(s.run("status"), "not tried since")
@@ -264,9 +278,13 @@ func (s *incidentSite) testDownIsNotForEver(b *browser) {
 
 func (s *incidentSite) testAlertsPage(b *browser) {
 	s.exits(1, "alerts", "test")
+	s.stop()
+	s.exits(1, "alerts", "test")
+	s.start()
 	b.open("/alerts")
-	b.until(`[...document.querySelectorAll('#alerts summary')].some(s => /only a test[^]*Partly refused/.test(s.textContent))`)
-	b.until(`[...document.querySelectorAll('#alerts .badge')].every(b => b.textContent !== 'Sent' || !b.closest('details').textContent.includes('Refused for'))`)
+	const rows = `[...document.querySelectorAll('#alerts details')].map(row => row.textContent)`
+	b.until(rows + `.filter(text => /only a test[^]*Partly refused[^]*Refused for gone@/.test(text)).length === 2`)
+	b.until(rows + `.some(text => /FAILED. f.moved[^]*Partly refused/.test(text))`)
 }
 
 func TestExpectSaysThatItsSourceIsDown(t *testing.T) {
@@ -286,8 +304,10 @@ func TestOneCertificateIsOneIncident(t *testing.T) {
 	for n := range 30 {
 		flows += fmt.Sprintf("      p%d: {type: as2.send, url: %q, local: {id: US, %s}, partner: {id: P%[1]d, certificate: partner.crt}}\n", n, s.acme.URL, old)
 	}
+	flows = strings.Replace(flows, "alerts: {", "alerts: {routes: [{connector: f/p29, to: team@example.com}], ", 1)
 	s.write("flows.yaml", flows)
 	s.start()
+	s.letter("team", "a certificate ends on 20")
 	subject := s.letter("admin", "a certificate ends on 20", "f/p0", "and 20 more")
 	if open := viaAPI(s.consoleSite, api.ListIncidents, api.IncidentsQuery{}).Incidents; len(open) != 1 || !strings.Contains(subject, open[0].Summary) {
 		t.Errorf("the incidents are %+v", open)

@@ -80,7 +80,7 @@ func TestRecipeBankAnswers(t *testing.T) {
 	drop(r.path("pay"), "silent.xml", payment("M3"))
 	r.job("again.xml", record.StatusFailed)
 	silent := r.job("silent.xml", record.StatusFailed)
-	r.contains(r.mail(r.mailbox, "silent.xml.pgp delivered and not answered").Text, `"M3"`, "A retry sends nothing")
+	r.contains(r.mail(r.mailbox, "silent.xml.pgp delivered and not answered").Text, `"M3"`, "waybill confirm")
 	r.run("confirm", silent.ID, "--note", "booked, says the bank")
 	r.job("silent.xml", record.StatusSucceeded)
 

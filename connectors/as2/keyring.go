@@ -76,10 +76,18 @@ func (k *keyring) Certificates() (list []flow.Certificate) {
 	add := func(key string, certificates []*x509.Certificate, switchAt moment) {
 		for _, c := range certificates {
 			atItsEnd := inForce(certificates, k.passed(switchAt) || k.passedBy(switchAt, c.NotAfter))
-			list = append(list, flow.Certificate{Key: key, Subject: c.Subject.String(), NotAfter: c.NotAfter, Replaced: atItsEnd.NotAfter.After(c.NotAfter)})
+			list = append(list, flow.Certificate{Key: key, Subject: c.Subject.String(), NotAfter: c.NotAfter, Replaced: succeeds(atItsEnd, c)})
 		}
 	}
 	add("local.certificate", ours, k.local.SwitchAt)
 	add("partner.certificate", keys.trusted, k.partner.SwitchAt)
 	return list
+}
+
+// succeeds says that one certificate outlasts another, and is not merely its counterpart for encryption.
+func succeeds(next, old *x509.Certificate) bool {
+	signs := func(c *x509.Certificate) bool {
+		return c.KeyUsage == 0 || c.KeyUsage&(x509.KeyUsageDigitalSignature|x509.KeyUsageContentCommitment) != 0
+	}
+	return next.NotAfter.After(old.NotAfter) && (signs(next) || !signs(old))
 }

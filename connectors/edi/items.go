@@ -25,7 +25,7 @@ func (u *unwrapping) emitItems(a *arrival) error {
 		return nil
 	}
 	for f := range i.flaws() {
-		failure := flow.Fail(flow.Rejected, "%s", f.cause).WithHint("Have the partner correct it and send it again, and cancel this failure.")
+		failure := flow.Fail(flow.Rejected, "%s", f.cause).WithHint("Have the partner correct it and send it again.")
 		if err := u.emitFailed(i, f.extent, f.groups, failure); err != nil {
 			return err
 		}

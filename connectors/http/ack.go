@@ -137,7 +137,7 @@ func ackRefusal(body []byte) (*flow.Failure, error) {
 	}
 	_ = json.Unmarshal(ack.Error, &why) // what is not a string is quoted as it came
 	return flow.Fail(flow.Denied, "the partner refused it: %s", httpx.Quote(why, "")).
-		WithHint("A retry sends the same bytes. If they are at fault, cancel, and send in a corrected file; otherwise ask the partner to accept them."), nil
+		WithHint("Settle with the partner whether it will accept the file as it is."), nil
 }
 
 func (*sendSettings) AckSwitch() (key, value string) { return "ack", "callback" }

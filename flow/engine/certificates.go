@@ -88,7 +88,7 @@ func (e *Engine) checkCertificates(context.Context) time.Time {
 		if len(c.users) == 0 {
 			continue
 		}
-		n := record.Notice{Kind: kind, Ends: c.NotAfter, Failure: *flow.Fail(flow.Temporary, "%s", c.cause(now)).
+		n := record.Notice{Kind: kind, Ends: c.NotAfter, Users: c.users, Failure: *flow.Fail(flow.Temporary, "%s", c.cause(now)).
 			WithHint("Put its successor in the flow file. If it is listed there already, have it take over before that day.").
 			ThenRun("waybill reload")}
 		if len(c.users) == 1 && !e.trouble.isOpen("", kind) { // the last to be changed keeps the incident of all

@@ -30,7 +30,15 @@ func (l *lane) warn(ctx context.Context, b *binding, now time.Time) (time.Time, 
 		l.engine.trouble.of(l.address).Clear(record.ConditionSlow)
 		return next, nil
 	}
-	l.engine.trouble.raise(l.slowNotice(late, b))
+	title := late[0].Name
+	if item := late[0].Item; item != nil {
+		job, err := l.engine.store.Summary(ctx, late[0].Job)
+		if err != nil {
+			return next, err
+		}
+		title = item.Title(title, job.Name)
+	}
+	l.engine.trouble.raise(l.slowNotice(late, title, b))
 	// While the lane is slow, a new step sets no timer of its own.
 	return flow.Earliest(next, now.Add(b.WarnAfter)), nil
 }
@@ -66,7 +74,8 @@ func (l *lane) lateSteps(ctx context.Context, b *binding, now time.Time) (late [
 	return late, next, nil
 }
 
-func (l *lane) slowNotice(late []record.Step, b *binding) record.Notice {
+// slowNotice names the first of the late steps by its title.
+func (l *lane) slowNotice(late []record.Step, title string, b *binding) record.Notice {
 	s := &late[0]
 	state := s.State
 	if state == record.Sending && s.Failure != nil {
@@ -74,7 +83,7 @@ func (l *lane) slowNotice(late []record.Step, b *binding) record.Notice {
 	}
 	f := flow.Failure{
 		Class: flow.Temporary,
-		Cause: fmt.Sprintf("%s is still %s after %s", s.Name, state, flow.FormatDuration(b.WarnAfter)),
+		Cause: fmt.Sprintf("%s is still %s after %s", title, state, flow.FormatDuration(b.WarnAfter)),
 		Hint:  "It is kept, and goes on by itself.",
 		Next:  flow.Action{Purpose: "To see it", Command: "waybill show " + s.Job},
 	}
@@ -102,6 +111,9 @@ func alsoLate(late []record.Step) string {
 		names = append(names, s.Name)
 	}
 	count := flow.Plural(len(late), "file")
+	if late[0].Item != nil {
+		count = flow.Plural(len(late), "item")
+	}
 	if len(late) == mostLate {
 		count = "At least " + count
 	}

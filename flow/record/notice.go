@@ -13,6 +13,7 @@ type NoticeType string
 // The notice types.
 const (
 	NoticeThrown   NoticeType = "thrown"   // a step threw; after a manual retry it may throw again
+	NoticeKeptOut  NoticeType = "kept_out" // the same at a connector with alerts: false
 	NoticeMended   NoticeType = "mended"   // a step that had thrown is delivered, canceled or superseded
 	NoticeTold     NoticeType = "told"     // a step on a red path has mailed about the throw
 	NoticeBack     NoticeType = "back"     // a connector that was down has answered a probe
@@ -46,6 +47,11 @@ func CertificateCondition(id string) string { return ConditionCertificate + ":" 
 func CertificateOf(kind string) (id string, ok bool) {
 	name, id, _ := strings.Cut(kind, ":")
 	return id, name == ConditionCertificate
+}
+
+// ChangesFailure says that a step has thrown, or is mended.
+func (t NoticeType) ChangesFailure() bool {
+	return t == NoticeThrown || t == NoticeKeptOut || t == NoticeMended
 }
 
 // The engine's own kinds of report.
@@ -83,8 +89,9 @@ type Notice struct {
 	DeliveredTo flow.ConnectorID `cbor:"32,keyasint,omitempty"`
 	// Thrower is the step on whose red path this one is.
 	Thrower string `cbor:"34,keyasint,omitempty"`
-	// Ends is the end of a certificate.
-	Ends time.Time `cbor:"33,keyasint,omitzero"`
+	// Ends is the end of a certificate, and Users are the connectors that depend on it.
+	Ends  time.Time      `cbor:"33,keyasint,omitzero"`
+	Users []flow.Address `cbor:"35,keyasint,omitempty"`
 	// Node is the one that raised a condition, where several share a store.
 	Node string `cbor:"12,keyasint,omitempty"`
 	// Local says that the condition is that node's own. It is open for as long as any node has it.

@@ -147,6 +147,9 @@ func (m Machine) throw(s *record.Step, f flow.Failure) Changes {
 	f.Next.SentBefore = m.Delivers && s.PassedOn
 	f.Next.AfterDelivery = s.AfterDelivery && !m.Waits() && !f.Next.SentBefore
 	f.Next.Malformed = KindOf(s.Via).Malformed
+	if f.Next.AfterDelivery && f.Class == flow.Rejected && !f.Next.Retry && !f.Held {
+		f.Hint = "" // it asks for a corrected file, which would be delivered a second time
+	}
 	s.Failure = &f
 	if m.fallsBack(s, f) {
 		m.log(s, record.Event{Type: record.EventFallback, Detail: string(m.Fallback) + " takes over"})
@@ -166,6 +169,8 @@ func (m Machine) throw(s *record.Step, f flow.Failure) Changes {
 	changes := Changes{Queue: red, Via: record.ViaError}
 	if m.Alerts {
 		s.Thrown, changes.Notice = true, record.NoticeThrown
+	} else if KindOf(s.Via).Work != List { // those whom a red path tells are owed its end
+		s.Thrown, changes.Notice = true, record.NoticeKeptOut
 	}
 	return changes
 }

@@ -11,7 +11,7 @@ var noticesTable = newTable("notices", []string{"body"}, "")
 
 func (b *batch) notice(n record.Notice) {
 	n.At = b.now
-	if n.Type == record.NoticeThrown || n.Type == record.NoticeMended {
+	if n.Type.ChangesFailure() {
 		b.addContext(&n)
 	}
 	b.put(noticesTable, encode(n))

@@ -68,8 +68,8 @@ func (a *app) printIncident(i alerts.Incident) {
 		}
 		// Other trouble names recipients, users and the like too.
 		label := "Names"
-		if i.Kind == "" {
-			label = "Files"
+		if i.Noun != "" {
+			label = strings.ToUpper(i.Noun[:1]) + i.Noun[1:] + "s"
 		}
 		a.fact(indent, label, flow.Line(names))
 	}
@@ -85,7 +85,9 @@ func (a *app) printIncident(i alerts.Incident) {
 		if i.Next.Malformed {
 			verb, label = "cancel", "Dismiss"
 		}
-		a.fact(indent, label, a.command("%s --connector %s --status failed --class %s --incident %s", verb, i.Connector, i.Class, i.ID))
+		if i.Failed > i.Retrying {
+			a.fact(indent, label, a.command("%s --connector %s --status failed --class %s --incident %s", verb, i.Connector, i.Class, i.ID))
+		}
 	}
 	if i.Silence != nil {
 		a.fact(indent, "Silenced", "until "+a.when(i.Silence.Until))

@@ -16,9 +16,10 @@ type incidentView struct {
 	alerts.Incident
 	// Files are the first of its steps, as they stand now.
 	Files []incidentFile
-	// All lists its jobs, and is "" if it is not about files. RetryAll is "" if a retry would take none.
-	All, RetryAll string
-	More          bool
+	// All lists its jobs, and is "" if it is not about files. RetryAll is "" if a retry would take none, and
+	// CancelAll unless that is the only way to end it.
+	All, RetryAll, CancelAll string
+	More                     bool
 }
 
 type incidentFile struct {
@@ -38,8 +39,11 @@ func (c *console) incidents(ctx context.Context) (views []incidentView, err erro
 		if f := incident.Selection; f.Incident != "" {
 			selected := []string{"flow", f.Flow, "connector", f.Connector, "incident", f.Incident}
 			view.All, view.More = link("/jobs", selected...), true
-			if incident.Kind == "" && incident.Failed > incident.Retrying && !incident.Next.Malformed {
-				view.RetryAll = link("/retry", append(selected, "status", f.Status, "class", string(f.Class))...)
+			failed := append(selected, "status", f.Status, "class", string(f.Class))
+			if incident.Next.Malformed {
+				view.CancelAll = link("/cancel", failed...)
+			} else if incident.Kind == "" && incident.Failed > incident.Retrying {
+				view.RetryAll = link("/retry", failed...)
 			}
 			if n < incidentsInFull {
 				if err := c.readFiles(ctx, &view); err != nil {
@@ -79,10 +83,6 @@ func (c *console) readFiles(ctx context.Context, view *incidentView) error {
 			file.Page, file.Title = step.ID, step.Item.Title(step.Name, job.Name)
 		}
 		view.Files = append(view.Files, file)
-	}
-	// The incident's own causes may be those of files that have left it.
-	if at := slices.IndexFunc(view.Files, func(f incidentFile) bool { return f.State == record.Failed }); at >= 0 && !view.More {
-		view.Cause = view.Files[at].Cause
 	}
 	return nil
 }

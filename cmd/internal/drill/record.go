@@ -43,10 +43,14 @@ func (r *run) alert(e alerts.Envelope) error {
 	if e.Alert.Kind == record.ConditionDisk {
 		return nil // it is about the machine that runs the drill
 	}
-	return r.post(notification{
+	n := notification{
 		Letter: e.Alert.Letter, from: e.Alert.Connector, to: notify.Mail{To: e.To}.Recipients(),
-		isMail: e.Sink == alerts.SinkMail, alert: cmp.Or(e.Alert.CopyOf, e.Alert.ID), sink: e.Sink,
-	})
+		isMail: e.Sink == alerts.SinkMail, alert: e.Alert.ID, sink: e.Sink,
+	}
+	if e.Alert.Teller != "" { // it follows a red path's mail, and is none of the global sink's
+		n.alert = ""
+	}
+	return r.post(n)
 }
 
 // post puts a notification on record, unless the mail server is scripted to refuse it.

@@ -26,7 +26,7 @@ tests:
       - {at: 3h59m, connector: answer, state: awaiting_ack}
       - {at: 3h59m, mail: none}
       - {at: 5h, connector: answer, state: failed, class: unacknowledged}
-      - {mail: 1, to: treasury@example.com, subject: a.xml delivered and not answered, body: [A retry sends nothing, waybill confirm]}
+      - {mail: 1, to: treasury@example.com, subject: a.xml delivered and not answered, body: [Ask the partner, waybill confirm]}
       - {alerts: 1, subject: 1 file delivered and not answered, body: a.xml was delivered and not answered}
       - {alerts: 1, subject: [RESOLVED, accepted]}
       - {mail: none, body: not delivered}
