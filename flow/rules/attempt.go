@@ -207,8 +207,18 @@ func (m Machine) Ack(s *record.Step, r flow.Receipt, refusal *flow.Failure) Chan
 		m.log(s, record.Event{Type: record.EventAckReceived, Detail: r.Summary})
 		return m.succeed(s)
 	}
+	return m.negativeAck(s, r, refusal)
+}
 
+// negativeAck applies a refusal. One that is Unknown says that the partner may have the file, as an
+// MDN with another digest does.
+func (m Machine) negativeAck(s *record.Step, r flow.Receipt, refusal *flow.Failure) Changes {
 	m.log(s, record.Event{Type: record.EventAckRefused, Detail: refusal.Cause})
+	if s.State.Unfinished() || s.State == record.Failed {
+		// A partner may ignore the repeats that follow, and this is then all that it has said.
+		s.Cycle.IgnoredAck = refusal
+		s.Cycle.Unknown = s.Cycle.Unknown || refusal.Unknown
+	}
 	switch {
 	case s.State == record.Sending && s.Cycle.Refusal == nil:
 		keepReceipt(s, r)
@@ -216,9 +226,16 @@ func (m Machine) Ack(s *record.Step, r flow.Receipt, refusal *flow.Failure) Chan
 	case s.State == record.AwaitingAck:
 		keepReceipt(s, r)
 		last := &s.Attempts[len(s.Attempts)-1]
-		last.Outcome, last.Class, last.Error, last.Hint = record.OutcomeFailed, refusal.Class, refusal.Cause, refusal.Advice().String()
+		last.Outcome = outcomeOf(refusal.Unknown, record.OutcomeFailed)
+		last.Class, last.Error, last.Hint = refusal.Class, refusal.Cause, refusal.Advice().String()
 		m.log(s, record.Event{Type: record.EventSendFailure, Detail: describe(refusal)})
 		return m.fail(s, *refusal)
+	case s.State == record.Failed && (s.Failure.Class == flow.Unacknowledged || refusal.Unknown):
+		keepReceipt(s, r)
+		f := *s.Failure
+		f.Cause, f.Hint = "a late ack did not confirm it: "+refusal.Cause, refusal.Hint
+		f.Unknown, f.Next.AskPartner = s.Cycle.Unknown, s.Cycle.Unknown
+		s.Failure = &f
 	}
 	return Changes{}
 }
