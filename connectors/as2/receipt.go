@@ -99,13 +99,24 @@ func (s *sender) authenticate(m receivedMDN, keys keys) *flow.Failure {
 		return nil
 	case !m.Disposition.Success():
 		// Partners cannot sign for a sender whom they do not know, so these words are worth passing on.
-		return flow.Fail(flow.Denied, "an unverified MDN says %s; %w", m.words(), err).WithHint("%s", s.refusalHint(m.Disposition))
+		f := s.refusal(m)
+		f.Cause = fmt.Sprintf("an unverified MDN says %s; %v", m.words(), err)
+		return f
 	}
 	f := flow.Fail(flow.Denied, "the MDN says %s, but %w", line(string(m.Disposition)), err).MayHaveDelivered()
 	if errors.Is(err, smime.ErrUnsigned) {
 		return f.WithHint("Ask the partner to sign its MDNs, or set mdn_signed: false.")
 	}
 	return f.WithHint("Ask the partner which certificate it signs with, and add that to partner.certificate.")
+}
+
+// refusal is the failure for an error MDN. One that complains of a duplicate says that the partner has the file.
+func (s *sender) refusal(m receivedMDN) *flow.Failure {
+	f := flow.Fail(flow.Denied, "%s refused the message: %s", s.Partner.ID, m.words())
+	if m.Disposition.Duplicate() {
+		return f.MayHaveDelivered().WithHint("The partner takes it for a repeat, so it probably has the file.")
+	}
+	return f.WithHint("%s", s.refusalHint(m.Disposition))
 }
 
 // judge returns the receipt that an authentic MDN is, and a failure unless it proves delivery.
@@ -120,7 +131,7 @@ func (s *sender) judge(m receivedMDN, e expectation) (flow.Receipt, *flow.Failur
 	}
 	switch {
 	case !m.Disposition.Success():
-		return receipt, flow.Fail(flow.Denied, "%s refused the message: %s", s.Partner.ID, m.words()).WithHint("%s", s.refusalHint(m.Disposition))
+		return receipt, s.refusal(m)
 	case smime.BareID(m.MessageID) != smime.BareID(e.messageID):
 		return receipt, flow.Fail(flow.Denied, "the MDN is for another message, %q", line(m.MessageID)).MayHaveDelivered().
 			WithHint("Ask the partner whether it has the file.")

@@ -156,7 +156,7 @@ func (s *sender) header(h http.Header, id string) http.Header {
 // conclude reads the partner's answer to the POST.
 func (s *sender) conclude(answer *httpx.Answer, expected expectation, keys keys) (flow.Receipt, error) {
 	succeeded := answer.StatusCode/100 == 2
-	if s.MDN == none || !smime.MayBeReceipt(answer.Header) {
+	if !smime.MayBeReceipt(answer.Header) {
 		if !succeeded {
 			return flow.Receipt{}, statusFailure(answer)
 		}
@@ -168,14 +168,16 @@ func (s *sender) conclude(answer *httpx.Answer, expected expectation, keys keys)
 	}
 	got, err := readMDN(answer.Header, body)
 	switch {
-	case !succeeded && (err != nil || got.Disposition.Success()):
+	case err != nil && !succeeded:
 		return flow.Receipt{}, statusFailure(answer)
 	case err != nil:
 		return s.withoutMDN(fmt.Sprintf("%s with an unreadable MDN (%v)", answer.Heading(), err))
+	case s.MDN == none:
+		return s.unaskedMDN(answer, got)
 	}
 
 	if f := s.authenticate(got, keys); f != nil {
-		if s.MDN == async && got.Disposition.Success() {
+		if s.MDN == async && succeeded && got.Disposition.Success() {
 			return s.withoutMDN(answer.Heading())
 		}
 		return flow.Receipt{Summary: "an MDN that is not authentic", Evidence: got.evidence}, f
@@ -183,6 +185,18 @@ func (s *sender) conclude(answer *httpx.Answer, expected expectation, keys keys)
 	receipt, f := s.judge(got, expected)
 	if f != nil {
 		return receipt, f
+	}
+	return receipt, nil
+}
+
+// unaskedMDN heeds an MDN that the partner sends all the same, since a refusal travels with HTTP 200.
+func (s *sender) unaskedMDN(answer *httpx.Answer, got receivedMDN) (flow.Receipt, error) {
+	receipt := flow.Receipt{Summary: answer.Heading(), Evidence: got.evidence}
+	switch {
+	case !got.Disposition.Success():
+		return receipt, s.refusal(got)
+	case answer.StatusCode/100 != 2:
+		return receipt, statusFailure(answer).MayHaveDelivered()
 	}
 	return receipt, nil
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"net/textproto"
@@ -80,6 +81,9 @@ func TestSynchronousMDNs(t *testing.T) {
 		"wrong MIC, unsigned":   {"sign: none", func(r *reply) { r.MIC.Digest[0]++ }, "but we sent", true},
 		"no MIC":                {"", func(r *reply) { r.MIC = mdn.MIC{} }, "but we sent", true},
 		"for another message":   {"", func(r *reply) { r.MessageID = "<other@waybill>" }, "another message", true},
+		"duplicate":             {"", func(r *reply) { r.Disposition = "processed/Error: Duplicate-Document" }, "Duplicate-Document", true},
+		"unasked":               {"mdn: none", func(r *reply) { r.signer, r.MIC = cms.Identity{}, mdn.MIC{} }, "", false},
+		"unasked error":         {"mdn: none", func(r *reply) { r.Disposition = mdn.DecryptionFailed }, "decryption-failed", false},
 		"error when async, too": {"mdn: async", func(r *reply) { r.Disposition = mdn.UnexpectedError }, "unexpected-processing-error", false},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -95,6 +99,31 @@ func TestSynchronousMDNs(t *testing.T) {
 			}
 			wantText(t, err, c.cause)
 		})
+	}
+}
+
+func TestAnMDNCountsWhateverItsStatus(t *testing.T) {
+	for _, c := range []struct {
+		setting   string
+		signer    cms.Identity
+		delivered bool
+	}{
+		{"mdn: sync", acme.Identity, true}, {"mdn: async", acme.Identity, true},
+		{"mdn: sync", other.Identity, false}, {"mdn: async", other.Identity, false}, {"mdn: none", other.Identity, false},
+	} {
+		url := serve(t, http.HandlerFunc(func(w http.ResponseWriter, q *http.Request) {
+			r := replyTo(posting{header: q.Header, body: must(io.ReadAll(q.Body))})
+			r.signer = c.signer
+			p := r.posting()
+			maps.Copy(w.Header(), p.header)
+			w.WriteHeader(http.StatusInternalServerError)
+			_, _ = w.Write(p.body)
+		}))
+		s := newSite(t)
+		receipt, err := s.sender(url, c.setting).Send(t.Context(), s.step().Delivery())
+		if f := flow.AsFailure(err); (f == nil) != c.delivered || f != nil && !f.Unknown || receipt.AwaitAck {
+			t.Errorf("%s: got %#v, and AwaitAck is %v", c.setting, f, receipt.AwaitAck)
+		}
 	}
 }
 

@@ -65,6 +65,7 @@ func (o Opener) Open(e entity.Entity) (mdn.MIC, error) {
 type opening struct {
 	Opener
 	left    int64
+	kept    int
 	mic     mdn.MIC
 	signed  bool
 	keepErr error

@@ -9,7 +9,11 @@ import (
 	"github.com/waybill-flow/waybill/connectors/internal/entity"
 )
 
-const maxAttachments = 100
+const (
+	maxAttachments = 100
+	// maxNesting is how many multipart bodies may lie around a file.
+	maxNesting = 4
+)
 
 // payloads keeps the innermost entity, and takes its MIC if no signature does.
 func (m *opening) payloads(e entity.Entity, around layers) error {
@@ -19,7 +23,7 @@ func (m *opening) payloads(e entity.Entity, around layers) error {
 	case m.RequireEncrypted && !around.encrypted:
 		return Refuse(mdn.InsufficientSecurity, errors.New("the message is not encrypted"))
 	case around.signed:
-		return m.attachments(e)
+		return m.content(e)
 	}
 	algorithm := mdn.Algorithm("sha1")
 	if len(m.Algorithms) > 0 {
@@ -28,7 +32,7 @@ func (m *opening) payloads(e entity.Entity, around layers) error {
 	digest := algorithm.Hash().New()
 	digest.Write(e.RawHeader)
 	e.Body = io.TeeReader(e.Body, digest)
-	if err := m.attachments(e); err != nil {
+	if err := m.content(e); err != nil {
 		return err
 	}
 	err := drain(e.Body)
@@ -36,14 +40,21 @@ func (m *opening) payloads(e entity.Entity, around layers) error {
 	return err
 }
 
-func (m *opening) attachments(e entity.Entity) error {
-	switch mediaType, _ := e.Type(); mediaType {
-	case typeRelated, typeMixed:
-	case mdn.MediaType:
+func (m *opening) content(e entity.Entity) error {
+	if mediaType, _ := e.Type(); mediaType == mdn.MediaType {
 		// Anyone can wrap an MDN that the partner once signed.
 		return errors.New("the content is an MDN, not a payload")
-	default:
+	}
+	return m.attachments(e, 0)
+}
+
+// attachments keeps each file in an entity that has depth multipart bodies around it.
+func (m *opening) attachments(e entity.Entity, depth int) error {
+	if mediaType, _ := e.Type(); mediaType != typeRelated && mediaType != typeMixed {
 		return m.keep(e)
+	}
+	if depth == maxNesting {
+		return fmt.Errorf("attachments are nested more than %d deep", maxNesting)
 	}
 	parts, err := e.Parts()
 	if err != nil {
@@ -57,14 +68,14 @@ func (m *opening) attachments(e entity.Entity) error {
 			return errors.New("a multipart body has no parts")
 		case !more:
 			return nil
-		case n == maxAttachments:
+		case m.kept == maxAttachments:
 			return fmt.Errorf("there are more than %d attachments", maxAttachments)
 		}
 		part, err := entity.Read(parts)
 		if err != nil {
 			return err
 		}
-		if err := m.keep(part); err != nil {
+		if err := m.attachments(part, depth+1); err != nil {
 			return err
 		}
 	}
@@ -75,6 +86,7 @@ func (m *opening) keep(e entity.Entity) error {
 	if err != nil {
 		return err
 	}
+	m.kept++
 	body := &meter{r: content, left: &m.left}
 	err = m.Keep(Attachment{e.FileName(), e.Header.Get("Content-Type"), body})
 	if body.err != nil {

@@ -235,6 +235,30 @@ func TestRefusals(t *testing.T) {
 	}
 }
 
+func TestNestedAttachments(t *testing.T) {
+	named := func(name string) Part { return File(name, "", Bytes([]byte(name))) }
+	bodies := 0
+	holding := func(parts ...Part) Part {
+		bodies++
+		var body []byte
+		for _, p := range parts {
+			body = fmt.Appendf(body, "--%d-\r\n%s\r\n", bodies, render(p.whole()))
+		}
+		return Part{http.Header{"Content-Type": {fmt.Sprintf("%s; boundary=%d-", typeMixed, bodies)}}, Bytes(fmt.Appendf(body, "--%d---", bodies))}
+	}
+	deepest := holding(named("a"), holding(holding(holding(named("b"))), named("c")))
+	files, _, err := open(opener(), posted(must(packer(true, true, Uncompressed).Pack(deepest)).Part))
+	if got := fmt.Sprint(files); err != nil || got != "map[a:a b:b c:c]" {
+		t.Errorf("got %s, %v", got, err)
+	}
+	many := slices.Repeat([]Part{named("a")}, 51)
+	for want, p := range map[string]Part{"nested more than 4 deep": holding(deepest), "more than 100": holding(holding(many...), holding(many...))} {
+		if r := refusal(t, opener(), p); !strings.Contains(r.Text, want) {
+			t.Errorf("got %q, want %q", r.Text, want)
+		}
+	}
+}
+
 func TestInflationOutsideThePayloadIsBounded(t *testing.T) {
 	bomb := Part{http.Header{"Content-Type": {typeRelated + "; boundary=b"}}, join(Bytes([]byte("--b\r\n\r\nx\r\n--b--\r\n")), Bytes(make([]byte, 2<<20)))}
 	r := refusal(t, Opener{MaxSize: 10}, must(packer(false, false, BeforeSigning).Pack(bomb)).Part)

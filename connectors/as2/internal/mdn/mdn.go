@@ -40,6 +40,12 @@ func (d Disposition) Success() bool {
 	return kind == "processed" || kind == "processed/warning"
 }
 
+// Duplicate says that the partner has seen the message before. RFC 4130 makes that a warning, and
+// some products an error.
+func (d Disposition) Duplicate() bool {
+	return strings.Contains(strings.ToLower(string(d)), "duplicate")
+}
+
 // A Report is the content of an MDN.
 type Report struct {
 	// MessageID is that of the original message, exactly as it came.
