@@ -91,6 +91,28 @@ func TestACompletionThatFailsLateIsNotSentAgain(t *testing.T) {
 	filestest.WantUndecided(t, send(t, settings, stepOf("a", large)), "NoSuchUpload")
 }
 
+func TestACompletionWithoutAnAnswerIsAskedAgain(t *testing.T) {
+	for name, mishap := range map[string]func(http.ResponseWriter){
+		"the connection breaks": func(http.ResponseWriter) { panic(http.ErrAbortHandler) },
+		"only blanks come":      func(w http.ResponseWriter) { fmt.Fprint(w, "   ") },
+		"a gateway gives up":    func(w http.ResponseWriter) { w.WriteHeader(http.StatusGatewayTimeout) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			b := s3test.New(t)
+			var completions atomic.Int64
+			settings := behind(t, b, func(w http.ResponseWriter, r *http.Request, store http.Handler) {
+				if commits(r) && completions.Add(1) == 1 {
+					mishap(w)
+					return
+				}
+				store.ServeHTTP(w, r)
+			})
+			must(t, send(t, settings, stepOf("a", large)))
+			wantObjects(t, b, objects{"a": large})
+		})
+	}
+}
+
 func TestAWriteOnlyLoginDoesNotTakeItsOwnObjectForAnothers(t *testing.T) {
 	b := s3test.New(t)
 	var writes atomic.Int64

@@ -154,32 +154,34 @@ func (b *Bucket) putParts(ctx context.Context, api *s3.Client, u Upload) (etag s
 }
 
 func (b *Bucket) complete(ctx context.Context, api *s3.Client, u Upload, id string, parts []types.CompletedPart) (etag string, _ error) {
-	var out *s3.CompleteMultipartUploadOutput
-	var internal error
-	err := repeat(ctx, storeFailed, func() (err error) {
-		out, err = api.CompleteMultipartUpload(ctx, &s3.CompleteMultipartUploadInput{
+	// doubt is the failure of a try that may have made the object. A lost answer outweighs the store's own error.
+	var doubt error
+	err := repeat(ctx, unsettled, func() error {
+		out, err := api.CompleteMultipartUpload(ctx, &s3.CompleteMultipartUploadInput{
 			Bucket: b.name, Key: &u.Key, UploadId: &id, IfNoneMatch: b.ifNoneMatch(u.Replace),
 			MultipartUpload: &types.CompletedMultipartUpload{Parts: parts},
 		})
 		if err == nil {
-			return nil
+			etag = bare(out.ETag)
+			if etag != "" {
+				return nil
+			}
+			err = b.unconfirmed("write", u.Key)
 		}
 		err = b.commitFailure(err, u.Key)
-		if errors.Is(err, ErrInternal) {
-			internal = err
+		if errors.Is(err, ErrNoAnswer) && (doubt == nil || errors.Is(doubt, ErrInternal)) {
+			doubt = err
 		}
 		return err
 	})
 	switch {
-	case err == nil:
-		return b.stored(out.ETag, u.Key)
-	case internal == nil || errors.Is(err, ErrNoAnswer):
-		return "", err
-	case wasPutOff(err):
-		return "", internal
+	case err == nil || doubt == nil:
+		return etag, err
+	case unsettled(err):
+		return "", doubt
 	}
 	// The try that failed may have made the object after all, and be why this one is refused.
-	return "", flow.Fail(flow.Temporary, "%w", refusal{internal.Error() + "; then: " + err.Error(), ErrNoAnswer}).MayHaveDelivered()
+	return "", flow.Fail(flow.Temporary, "%w", refusal{doubt.Error() + "; then: " + err.Error(), ErrNoAnswer}).MayHaveDelivered()
 }
 
 func (b *Bucket) sendParts(ctx context.Context, api *s3.Client, u Upload, id string) ([]types.CompletedPart, error) {

@@ -53,8 +53,7 @@ func mayPassOrBrokeOff(err error) bool {
 // wasPutOff suits a request that must not be carried out twice: the store says that it has not begun.
 func wasPutOff(err error) bool { return errors.Is(err, errBusy) }
 
-// storeFailed suits the completion of an upload, which a store does at most once. After a lost answer
-// it is not repeated, since looking for the object at once tells more.
-func storeFailed(err error) bool { return wasPutOff(err) || errors.Is(err, ErrInternal) }
+// unsettled suits the completion of an upload, which a store does at most once.
+func unsettled(err error) bool { return wasPutOff(err) || errors.Is(err, ErrNoAnswer) }
 
 func never(error) bool { return false }
