@@ -27,6 +27,8 @@ func (e *Engine) cannotStore(err error) {
 	where := "the disk of " + e.Config().Site.Data
 	if e.store.Shared() {
 		where = "PostgreSQL and the payloads"
+	} else if e.Config().Payloads != "" {
+		where += " and of the place that payloads names"
 	}
 	e.trouble.of("").Raise(record.ConditionStore, flow.AsFailure(err).
 		WithHint("Nothing is accepted that cannot be kept. Check the space and the health of %s; work then goes on by itself.", where))

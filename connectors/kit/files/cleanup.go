@@ -3,6 +3,7 @@ package files
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"path"
 	"slices"
@@ -333,14 +334,16 @@ func (p *pass) refused(err error, verb string, e Entry) error {
 
 func (p *pass) refusedAt(err error, verb, file string, e Entry) error {
 	f := Explain(err, verb, p.fs.URL(file))
+	mend := fmt.Sprintf("Allow this account to %s it, or set after: keep.", p.After)
 	switch {
 	case isOutage(err):
 		return f
 	case !answered(err):
 		p.lookAgain()
+		mend = fmt.Sprintf("Waybill tries again to %s it.", p.After)
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.uncleaned.add(e, f.WithHint("The file was taken, and is not taken twice. Allow this account to %s it, or set after: keep.", p.After))
+	p.uncleaned.add(e, f.WithHint("The file was taken, and is not taken twice. %s", mend))
 	return nil
 }
