@@ -87,7 +87,7 @@ func TestLostAnswerMakesNoSecondCopy(t *testing.T) {
 		var writes atomic.Int64
 		var down atomic.Bool
 		settings := behind(t, b, func(w http.ResponseWriter, r *http.Request, store http.Handler) {
-			if commits(r) && writes.Add(1) == 1 {
+			if commits(r) && !down.Load() && writes.Add(1) == 1 {
 				store.ServeHTTP(httptest.NewRecorder(), r)
 				down.Store(true)
 			}
