@@ -1,6 +1,7 @@
 package s3
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net/http"
@@ -110,6 +111,19 @@ func TestACompletionWithoutAnAnswerIsAskedAgain(t *testing.T) {
 			must(t, send(t, settings, stepOf("a", large)))
 			wantObjects(t, b, objects{"a": large})
 		})
+	}
+}
+
+func TestAStalledRequestIsReportedPlainly(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	target, _ := flowtest.Build(t, Send, behind(t, s3test.New(t), func(_ http.ResponseWriter, r *http.Request, _ http.Handler) {
+		cancel()
+		<-r.Context().Done()
+	}))
+	_, err := target.(*sender).bucket.Head(ctx, "a")
+	if err == nil || !strings.HasSuffix(err.Error(), "/a: context canceled") {
+		t.Errorf("got %v", err)
 	}
 }
 

@@ -54,6 +54,9 @@ func (b *Bucket) failure(err error, verb, key string) error {
 		}
 		return fail(flow.Temporary, netcheck.Plain(sending.Err).Error(), errors.Join(ErrNoAnswer, errBrokeOff, sending.Err))
 	}
+	if canceled, ok := errors.AsType[*smithy.CanceledError](err); ok {
+		err = canceled.Err // without the library's empty request IDs
+	}
 	response, answered := errors.AsType[*smithyhttp.ResponseError](err)
 	if !answered || response.HTTPStatusCode() == 0 {
 		return fail(flow.Temporary, netcheck.Plain(err).Error(), errors.Join(ErrNoAnswer, errBrokeOff, err))
