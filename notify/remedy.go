@@ -134,7 +134,7 @@ func Mend(class flow.Class, advice flow.Advice) string {
 		return byHand
 	}
 	if !r.Retries() && advice.Next.Command == "" {
-		return r.correction().Text
+		return cmp.Or(r.mends(), "Send in a corrected file, without any items that were delivered.")
 	}
 	return cmp.Or(advice.String(), r.usualMend())
 }

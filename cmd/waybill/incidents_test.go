@@ -19,6 +19,7 @@ import (
 	"github.com/waybill-flow/waybill/flow/engine"
 	"github.com/waybill-flow/waybill/flow/record"
 	"github.com/waybill-flow/waybill/flow/store"
+	"github.com/waybill-flow/waybill/flow/store/pgtest"
 	"github.com/waybill-flow/waybill/notify/smtptest"
 )
 
@@ -204,6 +205,7 @@ func (s *incidentSite) testEachRowHasItsCause(b *browser) {
 		for _, reason := range reasons {
 			b.sees(part, reason)
 		}
+		b.sees(part, "without any items that were delivered")
 	}
 }
 
@@ -285,6 +287,26 @@ func (s *incidentSite) testAlertsPage(b *browser) {
 	const rows = `[...document.querySelectorAll('#alerts details')].map(row => row.textContent)`
 	b.until(rows + `.filter(text => /only a test[^]*Partly refused[^]*Refused for gone@/.test(text)).length === 2`)
 	b.until(rows + `.some(text => /FAILED. f.moved[^]*Partly refused/.test(text))`)
+}
+
+func TestAnIncidentFollowsItsStepsOnPostgreSQL(t *testing.T) {
+	s := newIncidentSite(t, incidentFlows+"store: ${STORE}\npayloads: shared\n")
+	s.env = append(s.env, "STORE="+pgtest.New(t).URL)
+	s.start()
+	defer s.stop()
+	for name, body := range map[string]string{"a.xml": "403", "b.xml": "404", "c.xml": "404"} {
+		s.submit("f/mixed", name, body)
+	}
+	missing := s.wantIncidents("f/mixed", "1 file not delivered", "2 files not delivered")[1]
+	s.pause("f/mixed")
+	s.run("retry", "--incident", missing.ID, "--name", "b.xml", "--yes")
+	s.wantIncidents("f/mixed", "1 file not delivered", "1 file not delivered, and 1 file being tried again")
+	s.status.Store(http.StatusForbidden)
+	s.resume("f/mixed")
+	s.eventually("b.xml has moved", func() bool {
+		left := s.wantIncidents("f/mixed", "1 file not delivered", "2 files not delivered")[0]
+		return left.ID == missing.ID && fmt.Sprint(left.Names) == "[c.xml]"
+	})
 }
 
 func TestExpectSaysThatItsSourceIsDown(t *testing.T) {

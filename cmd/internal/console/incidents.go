@@ -6,7 +6,9 @@ import (
 
 	"github.com/waybill-flow/waybill/alerts"
 	"github.com/waybill-flow/waybill/cmd/internal/api"
+	"github.com/waybill-flow/waybill/flow"
 	"github.com/waybill-flow/waybill/flow/record"
+	"github.com/waybill-flow/waybill/notify"
 )
 
 // incidentsInFull is the most incidents that list their files.
@@ -17,7 +19,7 @@ type incidentView struct {
 	// Files are the first of its steps, as they stand now.
 	Files []incidentFile
 	// All lists its jobs, and is "" if it is not about files. RetryAll is "" if a retry would take none, and
-	// CancelAll unless that is the only way to end it.
+	// CancelAll unless the files are at fault, so that corrected ones take their place.
 	All, RetryAll, CancelAll string
 	More                     bool
 }
@@ -40,16 +42,21 @@ func (c *console) incidents(ctx context.Context) (views []incidentView, err erro
 			selected := []string{"flow", f.Flow, "connector", f.Connector, "incident", f.Incident}
 			view.All, view.More = link("/jobs", selected...), true
 			failed := append(selected, "status", f.Status, "class", string(f.Class))
-			if incident.Next.Malformed {
-				view.CancelAll = link("/cancel", failed...)
-			} else if incident.Kind == "" && incident.Failed > incident.Retrying {
+			hasFailed := incident.Kind == "" && incident.Failed > incident.Retrying
+			if hasFailed && !incident.Next.Malformed {
 				view.RetryAll = link("/retry", failed...)
+			}
+			if hasFailed && !(notify.Remedy{Class: incident.Class, Advice: []flow.Advice{incident.Advice()}}).Retries() {
+				view.CancelAll = link("/cancel", failed...)
 			}
 			if n < incidentsInFull {
 				if err := c.readFiles(ctx, &view); err != nil {
 					return nil, err
 				}
 			}
+		}
+		if view.CausesDiffer() { // each file has its own beside it
+			view.Cause = incident.Cause
 		}
 		views = append(views, view)
 	}
