@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"iter"
 	"path/filepath"
 	"sync"
 	"time"
@@ -34,6 +35,9 @@ type Env struct {
 	// Retention is how long the payloads of finished jobs are kept. A reload may change it, and it
 	// is longer for a while after a long stop or a jump of the clock.
 	Retention func() time.Duration
+
+	// Keys is Intake.Keys outside a pass, for a source that must tell others of its type what it has taken.
+	Keys func(ctx context.Context) iter.Seq2[Known, error]
 
 	State   State
 	Acks    Acks

@@ -69,27 +69,6 @@ func (p *pass) remove(ctx context.Context, mails []mail) error {
 	return s.expunge(mails)
 }
 
-// copyOnce notes its copies, so that a delete that keeps failing does not fill move_to.
-func (p *pass) copyOnce(ctx context.Context, mails []mail) error {
-	mails = slices.DeleteFunc(slices.Clone(mails), func(m mail) bool { return p.memories.listed[m.position].Copied })
-	if len(mails) == 0 {
-		return nil
-	}
-	err := p.session.intoMoveTo(func() error {
-		_, err := p.session.client.Copy(uidsOf(mails), p.MoveTo).Wait()
-		return err
-	})
-	if err != nil {
-		return err
-	}
-	copied := make([]*memory, len(mails))
-	for i, m := range mails {
-		copied[i] = p.memories.listed[m.position]
-		copied[i].Copied = true
-	}
-	return p.memories.save(ctx, copied...)
-}
-
 // intoMoveTo runs a command that needs move_to, and creates that if the server asks for it.
 func (s *session) intoMoveTo(command func() error) error {
 	err := command()

@@ -2,7 +2,6 @@ package mail
 
 import (
 	"crypto/sha256"
-	"encoding/hex"
 	"fmt"
 	"io"
 
@@ -16,6 +15,8 @@ type contents struct {
 	// wanted counts the attachments that include takes, and unwanted names the others.
 	wanted   int
 	unwanted []string
+	// digests are of the wanted attachments, leaving out the notes that stand for detached ones.
+	digests []string
 	// damage is why the mail could not be read to its end, or nil.
 	damage error
 	// fingerprint is of the envelope and the attachments' bytes. So it stays when a mail is moved, or
@@ -33,7 +34,8 @@ func (r *receiver) readMail(m mail, body io.Reader, keep func(flow.File) error) 
 		sum := sha256.New()
 		content := &watchedReader{r: io.TeeReader(f.Body, sum)}
 		var err error
-		if r.filter.wantsFile(f.Name) || r.filter.wantsFile(f.NameWithEnding()) {
+		wanted := r.filter.wantsFile(f.Name) || r.filter.wantsFile(f.NameWithEnding())
+		if wanted {
 			c.wanted++
 			err = keep(flow.File{Name: f.Name, Header: m.header(f.Type, m.arrived), Body: content, Modified: m.arrived})
 		} else {
@@ -44,10 +46,13 @@ func (r *receiver) readMail(m mail, body io.Reader, keep func(flow.File) error) 
 			return fmt.Errorf("in %s: %w", f.Name, content.err)
 		}
 		whole.Write(sum.Sum(nil))
+		if wanted && !f.Detached {
+			c.digests = append(c.digests, shortDigest(sum.Sum(nil)))
+		}
 		keepErr = err
 		return err
 	})
-	c.fingerprint = hex.EncodeToString(whole.Sum(nil)[:16])
+	c.fingerprint = shortDigest(whole.Sum(nil))
 	return c, keepErr
 }
 

@@ -1,12 +1,17 @@
 package mail_test
 
 import (
+	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/waybill-flow/waybill/connectors"
 	"github.com/waybill-flow/waybill/connectors/mail"
 	"github.com/waybill-flow/waybill/connectors/mail/imaptest"
+	"github.com/waybill-flow/waybill/flow/config"
 	"github.com/waybill-flow/waybill/flow/engine"
 	"github.com/waybill-flow/waybill/flow/engine/enginetest"
 	"github.com/waybill-flow/waybill/flow/record"
@@ -44,5 +49,44 @@ func retriedAfterARename(t *testing.T, server *imaptest.Server) {
 	want(t, "delivered", delivered, "a.xml", "a.csv", "b.csv")
 	if job := r.Job(failed[0].ID); job.Name != "a.csv" || job.Size != int64(2*len(file("a.csv").Data)) {
 		t.Errorf("the job is %s, of %d bytes", job.Name, job.Size)
+	}
+}
+
+func keptMailIsHandedOver(t *testing.T, server *imaptest.Server) {
+	account := server.NewAccount(t)
+	source := func(name, keys string) string {
+		login := strings.ReplaceAll(account.SettingsAt(server.Addr), "\n", ", ")
+		return "   " + name + ": {type: mail.receive, next: out, after: keep, " + login + keys + "}\n"
+	}
+	const start = "flows:\n f:\n  connectors:\n   out: {type: test.send}\n"
+	must(t, account.Deliver(invoice("a.xml")))
+	must(t, account.Deliver(imaptest.Compose(supplier, "more", file("b.xml"), file("b.pdf"))))
+	r := enginetest.Start(t, start+source("all", "include: '*.xml'"), mail.Receive)
+	r.Advance(0)
+	r.Close()
+	must(t, account.Deliver(invoice("c.xml")))
+	r.Start(start + source("all", "from: other@example.com") + source("acme", "from: "+supplier))
+	r.Advance(2 * time.Minute)
+	var delivered []string
+	for _, send := range r.Partner("f/out").Sends() {
+		delivered = append(delivered, send.Name)
+	}
+	want(t, "delivered", delivered, "a.xml", "b.xml", "c.xml")
+	if held := r.Jobs(store.Filter{Status: string(record.Failed)}); len(held) != 1 || held[0].Name != "b.xml" {
+		t.Errorf("the mail of which only a part was taken is not held: %+v", held)
+	}
+}
+
+func TestCheckRefusesMailThatGoesRound(t *testing.T) {
+	const login = "type: mail.receive, host: imap.example.com, username: u, password: secret-word, next: out, from: " + supplier
+	for back, refused := range map[string]bool{"inbox": true, "Archive": false} {
+		path := filepath.Join(t.TempDir(), "flows.yaml")
+		must(t, os.WriteFile(path, []byte("flows:\n f:\n  connectors:\n   out: {type: folder.send, path: ./out}\n"+
+			"   a: {"+login+", after: move, move_to: Done}\n"+
+			"   b: {"+login+", mailbox: Done, after: move, move_to: "+back+"}\n"), 0o600))
+		cfg, problems := config.Load(path, connectors.All())
+		if (cfg == nil) != refused || strings.Contains(fmt.Sprint(problems), "cycle") != refused {
+			t.Errorf("with move_to: %s the problems are %v", back, problems)
+		}
 	}
 }

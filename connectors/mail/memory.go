@@ -5,8 +5,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"iter"
 	"slices"
 	"time"
+
+	"github.com/emersion/go-imap/v2"
 
 	"github.com/waybill-flow/waybill/flow"
 )
@@ -36,7 +39,7 @@ type memory struct {
 	note
 }
 
-// A note is stored with a key once there is more to say than the key does.
+// A note is stored with a key.
 type note struct {
 	// At is where the mail was last seen.
 	At position `json:"at"`
@@ -44,6 +47,9 @@ type note struct {
 	Missed time.Time `json:"missed,omitzero"`
 	// Copied says that it is in move_to already, on a server that cannot move in one step.
 	Copied bool `json:"copied,omitempty"`
+	// CopyFrom is set while a copy may or may not have been made. It is the lowest UID that the copy can have.
+	CopyFrom imap.UID `json:"copy_from,omitempty"`
+	Haul     haul     `json:"haul,omitzero"`
 	// Cleared says that the server has confirmed its removal. It is remembered only to know a second delivery.
 	Cleared bool `json:"cleared,omitempty"`
 }
@@ -56,27 +62,23 @@ type memories struct {
 	missing map[string][]*memory
 	// taken are the listed ones that were not refused, by fingerprint.
 	taken map[string]*memory
+	// byEnvelope has those of earlier passes, by Haul.Envelope.
+	byEnvelope map[string][]*memory
 }
 
 func recall(ctx context.Context, in flow.Intake, mails []mail) (*memories, error) {
 	all := &memories{in: in, listed: map[position]*memory{}, missing: map[string][]*memory{}, taken: map[string]*memory{}}
+	all.byEnvelope = map[string][]*memory{}
 	present := make(map[position]bool, len(mails))
 	for _, m := range mails {
 		present[m.position] = true
 	}
-	for known, err := range in.Keys(ctx) {
+	for m, err := range remembered(in.Keys(ctx)) {
 		if err != nil {
-			return nil, storeFailure(err)
+			return nil, err
 		}
-		m := &memory{Known: known}
-		m.At, m.fingerprint, err = parseKey(known.Key)
-		if err != nil { // left by a connector of another type that had this name
-			continue
-		}
-		if len(known.Answer) > 0 {
-			if err := json.Unmarshal(known.Answer, &m.note); err != nil {
-				return nil, fmt.Errorf("cannot read what is remembered of job %s: %w", known.Job, err)
-			}
+		if envelope := m.Haul.Envelope; envelope != "" {
+			all.byEnvelope[envelope] = append(all.byEnvelope[envelope], m)
 		}
 		if present[m.At] {
 			all.list(m)
@@ -85,6 +87,37 @@ func recall(ctx context.Context, in flow.Intake, mails []mail) (*memories, error
 		}
 	}
 	return all, nil
+}
+
+// remembered reads a source's lasting keys.
+func remembered(keys iter.Seq2[flow.Known, error]) iter.Seq2[*memory, error] {
+	return func(yield func(*memory, error) bool) {
+		for known, err := range keys {
+			if err != nil {
+				yield(nil, storeFailure(err))
+				return
+			}
+			m := &memory{Known: known}
+			m.At, m.fingerprint, err = parseKey(known.Key)
+			if err != nil { // left by a connector of another type that had this name
+				continue
+			}
+			if len(known.Answer) > 0 {
+				err = json.Unmarshal(known.Answer, &m.note)
+			}
+			if err != nil {
+				err = fmt.Errorf("cannot read what is remembered of job %s: %w", known.Job, err)
+			}
+			if !yield(m, err) {
+				return
+			}
+		}
+	}
+}
+
+func (n note) encode() []byte {
+	encoded, _ := json.Marshal(n) // plain values cannot fail
+	return encoded
 }
 
 // list notes that the mail of a memory is in the mailbox.
@@ -140,7 +173,7 @@ func (all *memories) save(ctx context.Context, changed ...*memory) error {
 	known := make([]flow.Known, len(changed))
 	for i, m := range changed {
 		known[i] = m.Known
-		known[i].Answer, _ = json.Marshal(m.note) // plain values cannot fail
+		known[i].Answer = m.encode()
 	}
 	return storeFailure(all.in.Remember(ctx, known...))
 }

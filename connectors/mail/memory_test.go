@@ -1,7 +1,11 @@
 package mail_test
 
 import (
+	"context"
+	"errors"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/waybill-flow/waybill/connectors/mail/imaptest"
 	"github.com/waybill-flow/waybill/flow"
@@ -55,4 +59,66 @@ func aSecondDeliveryIsHeld(t *testing.T, server *imaptest.Server) {
 	r.reload(keys)
 	r.poll()
 	r.wantKeys(0)
+}
+
+func rewrittenMailIsNotTakenAgain(t *testing.T, server *imaptest.Server) {
+	const head = "From: " + supplier + "\r\nMessage-ID: <1@acme.example>\r\nContent-Type: multipart/mixed; boundary=b\r\n\r\n"
+	part := func(name, fields, content string) string {
+		return "--b\r\nContent-Type: application/xml; name=" + name + "\r\n" + fields + "\r\n" + content + "\r\n"
+	}
+	compose := func(parts ...string) []byte { return []byte(head + strings.Join(parts, "") + "--b--\r\n") }
+	a, b := part("a.xml", "", "a"), part("b.xml", "", "b")
+	detached := part("b.xml", "X-Mozilla-Altered: AttachmentDetached\r\n", "You deleted an attachment.")
+
+	r := newRig(t, server, "after: keep")
+	must(t, r.Append("INBOX", compose(a, b), monday))
+	r.poll()
+	must(t, r.Append("INBOX", compose(a, detached), monday)) // the old version is expunged only later
+	r.poll()
+	r.move("INBOX", "Aside")
+	must(t, r.Append("INBOX", compose(a), monday))
+	r.poll()
+	r.reload("after: keep")
+	r.poll()
+	r.wantJobs("a.xml")
+
+	must(t, r.Append("INBOX", compose(b), monday.Add(time.Hour)))
+	must(t, r.Append("INBOX", compose(part("c.xml", "", "c")), monday))
+	r.poll()
+	r.wantJobs("a.xml", "b.xml", "c.xml")
+	for _, job := range r.in.Jobs() {
+		if (job.Hold != nil) != (job.Name == "b.xml") {
+			t.Errorf("%s is held for %v", job.Name, job.Hold)
+		}
+	}
+}
+
+// forgetful fails as a crash would, at the first note that a mail has been copied.
+type forgetful struct{ flow.Intake }
+
+func (in forgetful) Remember(ctx context.Context, known ...flow.Known) error {
+	if len(known) > 0 && strings.Contains(string(known[0].Answer), `"copied"`) {
+		return errors.New("crashed")
+	}
+	return in.Intake.Remember(ctx, known...)
+}
+
+func TestACrashAfterACopyLeavesNoSecond(t *testing.T) {
+	t.Parallel()
+	const keys = "after: move\nmove_to: Done"
+	r := newRig(t, imaptest.New(t, "imap_capability = IMAP4rev1 UIDPLUS"), keys)
+	twice := invoice("a")
+	var names []string
+	for range 2 { // the second time, move_to has a mail just like it
+		must(t, r.Append("INBOX", twice, monday))
+		if err := r.source.Poll(t.Context(), forgetful{r.in}); err == nil {
+			t.Fatal("the pass did not end at the note")
+		}
+		r.reload(keys)
+		r.poll()
+		names = append(names, "a")
+		r.wantJobs(names...)
+		r.wantIn("Done", names...)
+		r.wantIn("INBOX")
+	}
 }

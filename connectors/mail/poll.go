@@ -45,6 +45,8 @@ type pass struct {
 	memories *memories
 	// accepting has the fingerprints of this pass's jobs, which memories has only after their batch.
 	accepting map[string]bool
+	// others is for memoriesOf.
+	others map[*receiver]map[string][]*memory
 	// untaken and uncleaned are the first reasons why a mail could not be taken, or removed.
 	untaken, uncleaned *flow.Failure
 }
@@ -65,7 +67,7 @@ func (r *receiver) Poll(ctx context.Context, in flow.Intake) error {
 	if err != nil {
 		return err
 	}
-	p := &pass{receiver: r, session: s, in: in, accepting: map[string]bool{}}
+	p := &pass{receiver: r, session: s, in: in, accepting: map[string]bool{}, others: map[*receiver]map[string][]*memory{}}
 	p.memories, err = recall(ctx, in, mails)
 	if err != nil {
 		return err

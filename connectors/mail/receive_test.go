@@ -160,6 +160,8 @@ func TestReceiving(t *testing.T) {
 		"a copy is held":                    aCopyIsHeld,
 		"a copy in one batch is held":       aCopyInOneBatchIsHeld,
 		"a second delivery is held":         aSecondDeliveryIsHeld,
+		"a rewritten mail":                  rewrittenMailIsNotTakenAgain,
+		"kept mail is handed over":          keptMailIsHandedOver,
 		"retried after a rename":            retriedAfterARename,
 	} {
 		// One at a time: with handshakes for one certificate at once, the race detector faults the cache of crypto/tls.

@@ -30,13 +30,16 @@ func (rs *rivals) leave(r *receiver) {
 	rs.all = slices.DeleteFunc(rs.all, func(other *receiver) bool { return other == r })
 }
 
+func (rs *rivals) list() []*receiver {
+	rs.mu.Lock()
+	defer rs.mu.Unlock()
+	return slices.Clone(rs.all)
+}
+
 // contest returns why r must leave a mail that it wants, or nil. It does so for both sources, since
 // nothing says whose the mail is.
 func (rs *rivals) contest(ctx context.Context, r *receiver, m mail) *flow.Failure {
-	rs.mu.Lock()
-	all := slices.Clone(rs.all)
-	rs.mu.Unlock()
-	for _, other := range all {
+	for _, other := range rs.list() {
 		bothKeep := r.After == afterKeep && other.After == afterKeep
 		if other.env.ID == r.env.ID || bothKeep || !other.filter.wantsMail(m.envelope) || !r.sharesMailbox(ctx, other.settings) {
 			continue

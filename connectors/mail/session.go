@@ -21,6 +21,9 @@ import (
 // logoutPatience is the wait for a goodbye, on which nothing depends.
 const logoutPatience = 2 * time.Second
 
+// stageMailbox is the stage that selects the mailbox.
+const stageMailbox = "mailbox"
+
 // greeted is the detail of a stage "greeting" that has passed.
 const greeted = "the server answers"
 
@@ -42,7 +45,7 @@ func (s *session) open(readOnly bool) error {
 	opened := s.connect() && s.greet() && s.try("login", s.login)
 	if opened {
 		s.link.unlimit() // from here on the engine's idle_timeout applies
-		s.try("mailbox", func() (string, error) { return s.selectMailbox(readOnly) })
+		s.try(stageMailbox, func() (string, error) { return s.selectMailbox(readOnly) })
 	}
 	if f := s.stages[len(s.stages)-1].Failure; f != nil {
 		return f

@@ -155,12 +155,18 @@ func (s *settings) Traits() flow.Traits {
 	never := func(string) bool { return false }
 	folder := flow.Folder{
 		Key: "mailbox", Server: s.account() + "/", Path: folderName(s.Mailbox), Use: flow.FolderTaken,
-		Enters: never, Touches: never, Sees: never,
+		Enters: never, Touches: never, Sees: func(dir string) bool { return dir == "." }, Unfiltered: true,
 	}
 	if traits.Keeps {
 		folder.Use = flow.FolderRead
 	}
 	traits.Folders = []flow.Folder{folder}
+	if s.After == afterMove && folderName(s.MoveTo) != folder.Path {
+		traits.Folders = append(traits.Folders, flow.Folder{
+			Key: "move_to", Server: folder.Server, Path: folderName(s.MoveTo), Use: flow.FolderFilled,
+			Enters: never, Touches: never, KeepsNames: true,
+		})
+	}
 	return traits
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"sync"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -38,11 +39,14 @@ func (p *pass) take(ctx context.Context, mails []mail) error {
 	results := new(outcomes)
 	missed, err := p.session.fetch(wanted, wholeSection, func(m mail, body *literal) error {
 		d, err := p.download(ctx, m, body)
+		var commit commit
+		if err == nil {
+			commit, err = p.decide(ctx, d)
+		}
 		if err != nil {
 			d.discard()
 			return err
 		}
-		commit := p.decide(d)
 		commits.Go(func() error {
 			defer d.discard()
 			return results.add(func() (*memory, error) { return commit(ctx) })
@@ -131,12 +135,28 @@ func (p *pass) download(ctx context.Context, m mail, body *literal) (*download, 
 // A commit stores what is to become of a mail, and returns the memory of it if there is one.
 type commit func(context.Context) (*memory, error)
 
-func (p *pass) decide(d *download) commit {
+func (p *pass) decide(ctx context.Context, d *download) (commit, error) {
 	same, twin := p.memories.recognize(d.mail, d.fingerprint)
 	if same != nil {
-		same.note = note{At: d.position, Copied: same.Copied}
-		return func(ctx context.Context) (*memory, error) { return same, p.memories.save(ctx, same) }
+		same.At, same.Missed = d.position, time.Time{}
+		return func(ctx context.Context) (*memory, error) { return same, p.memories.save(ctx, same) }, nil
 	}
+	original, sure := p.memories.rewrittenFrom(d)
+	if sure {
+		return p.adopt(d, original), nil
+	}
+	theirs, err := p.handedOver(ctx, d)
+	if err != nil {
+		return nil, err
+	}
+	if theirs != nil && d.refusal(d.mail) == nil && theirs.Haul.covers(d) {
+		return p.adopt(d, theirs), nil
+	}
+	return p.decideOnNew(d, cmp.Or(twin, original, theirs)), nil
+}
+
+// decideOnNew is for a mail that is not known to have been taken. twin is one of which it may be a copy, or nil.
+func (p *pass) decideOnNew(d *download, twin *memory) commit {
 	if d.isPlain() && !p.filter.listsSenders() {
 		p.passed[d.position] = d.String()
 		return func(context.Context) (*memory, error) { return nil, nil }
@@ -155,7 +175,7 @@ func (p *pass) decide(d *download) commit {
 }
 
 func holdAsCopy(m mail, original string) *flow.Failure {
-	return flow.Fail(flow.Denied, "the mail %s has the same Message-ID, sender, subject, date and attachments as %s", m, original).
+	return flow.Fail(flow.Denied, "the mail %s has the same Message-ID, sender, subject and date as %s, and no other attachments", m, original).
 		WithHint("Cancel this job if it is the same mail. A retry delivers it again.")
 }
 
@@ -164,6 +184,8 @@ func (p *pass) accept(ctx context.Context, d *download, hold *flow.Failure) (*me
 		d.noteLeftOut(f)
 	}
 	arrival := flow.Arrival{Files: d.files, Key: keyOf(d.position, d.fingerprint), Lasting: true, Ref: d.messageID, Hold: hold}
+	taken := note{At: d.position, Haul: d.haul()}
+	arrival.Answer = taken.encode()
 	accepted, err := p.in.Accept(ctx, arrival)
 	if err != nil {
 		return nil, err
@@ -171,7 +193,7 @@ func (p *pass) accept(ctx context.Context, d *download, hold *flow.Failure) (*me
 	if f := d.sealed(d.mail); f != nil && !accepted.Duplicate {
 		p.env.Trouble.Report(troubleSealed.Name, d.String(), f)
 	}
-	return &memory{Known: accepted.Known, fingerprint: d.fingerprint, note: note{At: d.position}}, nil
+	return &memory{Known: accepted.Known, fingerprint: d.fingerprint, note: taken}, nil
 }
 
 // refuse makes a failed job of a mail, and leaves the mail where people can read it and Fetch can find it.

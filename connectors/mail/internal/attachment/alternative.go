@@ -18,11 +18,15 @@ type version struct {
 
 // file passes a file on, unless an earlier form of the same text had it too.
 func (w *walker) file(p part, content io.Reader) error {
-	if p.name == "" || len(p.earlierForms) == 0 {
+	if len(p.earlierForms) == 0 {
 		return w.pass(p, content)
 	}
+	label := "named " + p.name
+	if p.name == "" {
+		label = "of the type " + p.mediaType
+	}
 	var earlier []string
-	for _, v := range w.versions[p.name] {
+	for _, v := range w.versions[label] {
 		if slices.ContainsFunc(p.earlierForms, func(s span) bool { return s.after < v.part && v.part <= s.last }) {
 			earlier = append(earlier, v.digest)
 		}
@@ -30,18 +34,19 @@ func (w *walker) file(p part, content io.Reader) error {
 	sum := sha256.New()
 	if len(earlier) == 0 {
 		err := w.pass(p, io.TeeReader(content, sum))
-		w.versions[p.name] = append(w.versions[p.name], version{w.parts, string(sum.Sum(nil))})
+		w.versions[label] = append(w.versions[label], version{w.parts, string(sum.Sum(nil))})
 		return err
 	}
 	if _, err := io.Copy(sum, content); err != nil {
-		return fmt.Errorf("in %s: %w", p.name, err)
+		return fmt.Errorf("in the file %s: %w", label, err)
 	}
 	if !slices.Contains(earlier, string(sum.Sum(nil))) {
-		return fmt.Errorf("two forms of its text have different files named %s", p.name)
+		return fmt.Errorf("two forms of its text have different files %s", label)
 	}
 	return nil
 }
 
 func (w *walker) pass(p part, content io.Reader) error {
-	return w.found(File{Name: w.names.next(p.name, p.mediaType), Type: p.mediaType, Body: content})
+	detached := p.header.Has("X-Mozilla-Altered")
+	return w.found(File{Name: w.names.next(p.name, p.mediaType), Type: p.mediaType, Body: content, Detached: detached})
 }

@@ -32,6 +32,8 @@ type File struct {
 	Type string
 	// Body gives the bytes as they were attached. Text is never converted.
 	Body io.Reader
+	// Detached says that Body is only the note that a mail program has put in place of the file.
+	Detached bool
 }
 
 // Contents is what a mail has beside its files.
@@ -57,7 +59,7 @@ type walker struct {
 	parts int
 	// shown has the Content-IDs to which the texts so far refer, in lower case.
 	shown map[string]bool
-	// versions are by the name that the sender gave.
+	// versions are by the name that the sender gave, or else by type.
 	versions map[string][]version
 }
 

@@ -85,6 +85,8 @@ func TestFindsTheFilesOfAMail(t *testing.T) {
 		"a dot at the end":             {attached("; filename=b.pdf."), []string{"b.pdf=x"}},
 		"in both forms": {multi("mixed", multi("alternative", multi("mixed", text, a, a), multi("mixed", html, a, a)), a),
 			[]string{"a.xml=x", "a-2.xml=x", "a-3.xml=x"}},
+		"unnamed in both forms": {multi("alternative", multi("mixed", text, "Content-Type: application/pdf\n\npdf"),
+			multi("mixed", html, "Content-Type: application/pdf\n\npdf", "Content-Type: text/csv\n\ncsv")), []string{"attachment.pdf=pdf", "attachment.csv=csv"}},
 		"a harmless epilogue": {multi("mixed", a) + "Scanned\n--b--\n", []string{"a.xml=x"}},
 		"no uuencode":         {text + "\nbegin 2027 with us\nKind regards\n", nil},
 		"a right checksum":    {checksummed + "eA==", []string{"a.xml=x"}},

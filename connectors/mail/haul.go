@@ -1,0 +1,110 @@
+package mail
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"slices"
+)
+
+// A haul is what was taken from a mail. It knows the mail when the fingerprint cannot: after a mail program has
+// rewritten it, or at another source.
+type haul struct {
+	// Envelope is a digest of the envelope, or "" for a mail without a Message-ID.
+	Envelope string `json:"envelope,omitempty"`
+	// Files are digests of the attachments that went into the job.
+	Files []string `json:"files,omitempty"`
+}
+
+func shortDigest(sum []byte) string { return hex.EncodeToString(sum[:16]) }
+
+func (d *download) haul() haul {
+	h := haul{Files: d.digests}
+	if d.messageID != "" {
+		sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %d", d.messageID, d.from, d.subject, d.date.Unix()))
+		h.Envelope = shortDigest(sum[:])
+	}
+	return h
+}
+
+// covers says that no wanted file of a mail is new.
+func (h haul) covers(d *download) bool {
+	if d.damage != nil {
+		return false
+	}
+	taken := map[string]int{}
+	for _, file := range h.Files {
+		taken[file]++
+	}
+	for _, file := range d.digests {
+		taken[file]--
+		if taken[file] < 0 {
+			return false
+		}
+	}
+	return true
+}
+
+// rewrittenFrom returns the memory of a taken mail of which this is a version with fewer attachments, or nil. sure says
+// that it has that mail's time of arrival, too. A mail program may remove the old version only later.
+func (all *memories) rewrittenFrom(d *download) (original *memory, sure bool) {
+	for _, m := range all.byEnvelope[d.haul().Envelope] {
+		if m.fingerprint == d.fingerprint || m.Cleared || !m.Haul.covers(d) {
+			continue
+		}
+		if m.At.Arrived == d.Arrived {
+			return m, true
+		}
+		original = m
+	}
+	return original, false
+}
+
+// handedOver returns another source's memory of a mail that it has taken and no longer wants, or nil. Two
+// sources that both want a kept mail both take it.
+func (p *pass) handedOver(ctx context.Context, d *download) (*memory, error) {
+	for _, other := range p.rivals.list() {
+		if other.env.ID == p.env.ID || other.filter.wantsMail(d.envelope) {
+			continue
+		}
+		theirs, err := p.memoriesOf(ctx, other)
+		if err != nil {
+			return nil, err
+		}
+		alike := theirs[d.fingerprint]
+		i := slices.IndexFunc(alike, func(m *memory) bool { return m.At.Arrived == d.Arrived })
+		if i >= 0 {
+			return alike[i], nil
+		}
+	}
+	return nil, nil //nolint:nilnil // the mail is new
+}
+
+// memoriesOf returns the mails that another source has taken and left in this mailbox, by fingerprint. A pass reads them once.
+func (p *pass) memoriesOf(ctx context.Context, other *receiver) (map[string][]*memory, error) {
+	theirs, read := p.others[other]
+	if read {
+		return theirs, nil
+	}
+	theirs = map[string][]*memory{}
+	if p.sharesMailbox(ctx, other.settings) {
+		for m, err := range remembered(other.env.Keys(ctx)) {
+			if err != nil {
+				return nil, err
+			}
+			if !m.Deferred && !m.Cleared {
+				theirs[m.fingerprint] = append(theirs[m.fingerprint], m)
+			}
+		}
+	}
+	p.others[other] = theirs
+	return theirs, nil
+}
+
+// adopt remembers a mail under the job that has taken its files.
+func (p *pass) adopt(d *download, earlier *memory) commit {
+	m := &memory{Known: earlier.Known, fingerprint: d.fingerprint, note: note{At: d.position, Haul: earlier.Haul}}
+	m.Key = keyOf(d.position, d.fingerprint)
+	return func(ctx context.Context) (*memory, error) { return m, p.memories.save(ctx, m) }
+}
