@@ -49,11 +49,11 @@ var interchangeErrors = codeList{
 var groupErrors = codeList{
 	"1": "the group is not supported", "2": "the version is not supported", "3": "GE is missing",
 	"4": "the control numbers of GS and GE differ", "5": "wrong count of documents", "6": "invalid control number",
-	"7": "invalid sender's code", "8": "invalid receiver's code", "9": "invalid agency code",
 	"10": "unknown authentication key", "11": "unknown encryption key", "12": "the security service is not available",
 	"13": "unknown security recipient", "14": "unknown security originator", "15": "syntax error in the decrypted text",
 	"16": "security is not supported", "17": "wrong length of the encrypted message", "18": "authentication failed",
 	"19": "the control number is not unique in the interchange",
+	"23": "S3E is missing", "24": "S3S is missing", "25": "S4E is missing", "26": "S4S is missing",
 }
 
 // documentErrors is elements 718 and 618, from AK502 and IK502 on.
@@ -65,6 +65,7 @@ var documentErrors = codeList{
 	"13": "authentication failed", "15": "unknown security originator", "16": "syntax error in the decrypted text",
 	"17": "security is not supported", "18": "the document does not belong in its group", "19": "invalid implementation reference",
 	"23": "the control number is not unique in the group",
+	"24": "S3E is missing", "25": "S3S is missing", "26": "S4E is missing", "27": "S4S is missing",
 	"I5": "segments are in error by the implementation guide", "I6": "the implementation guide is not supported",
 }
 
@@ -99,7 +100,7 @@ var syntaxErrors = codeList{
 	"34": "nesting is not allowed", "35": "the segment or element repeats too often", "36": "the segment group repeats too often",
 	"37": "invalid type of characters", "38": "a digit is missing before the decimal sign", "39": "too long", "40": "too short",
 	"41": "permanent network error", "42": "temporary network error", "43": "unknown recipient", "45": "trailing separator",
-	"46": "the character set is not supported", "47": "the envelope's function is not supported",
+	"46": "the character set is not supported", "47": "the envelope's function is not supported", "48": "a dependency between elements is violated",
 }
 
 // functionalIDs is GS01 for the usual transaction sets.
