@@ -184,6 +184,18 @@ func TestAMissedRenameIsToldAndCanBeMadeUp(t *testing.T) {
 	})
 }
 
+func TestARenamedSourceTakesNothingBeforeItHasItsMemory(t *testing.T) {
+	const out = "out: {type: test.send}"
+	r, _ := start(t, flowFile("in: {type: test.receive, poll: 1m, next: out}", out))
+	keeps(r.Partner("f/orders"), "kept")
+	must(r.Reload(ctx, r.Load(flowFile("orders: {type: test.receive, poll: 2m, next: out}", out))))
+	r.Advance(5 * minute)
+	madeUp := r.Load(flowFile("orders: {type: test.receive, poll: 2m, next: out, renamed_from: in}", out))
+	check(t, r.ReloadWakingSources(ctx, madeUp, "f/orders"))
+	r.Advance(5 * minute)
+	same(t, "sent", data(r.Partner("f/out")), "kept")
+}
+
 func TestTheStepsOfADisplacedConnectorStayParked(t *testing.T) {
 	r, _ := start(t, flowFile("a: {type: test.send}", "b: {type: test.send, enabled: false}"))
 	id := r.Deliver("f/b", "file", "for the old b")
