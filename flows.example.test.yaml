@@ -46,3 +46,12 @@ tests:
     expect:
       - {connector: bolt, attempts_at: [0s, 1.5s, 3s], state: failed, class: unacknowledged}
       - {mail: 1, to: ops@example.com, subject: order-1.json did not reach orders/bolt}
+
+  - name: the bank never answers, and the payment is not sent again
+    files: {name: payment-1.xml, into: payments/outbox}
+    partners:
+      answer: {ack: never}
+    expect:
+      - {connector: bank, attempts: 1, delivered: payment-1.xml}
+      - {connector: answer, state: failed, class: unacknowledged}
+      - {mail: 1, to: ops@example.com, subject: payment-1.xml}

@@ -63,7 +63,7 @@ func Run(ctx context.Context, out io.Writer, types []flow.Type, once bool) (err 
 			return fmt.Errorf("scene %d did not go as it should: %w", i+1, err)
 		}
 	}
-	d.printf("\nFour files were delivered, and the fifth is kept until somebody retries it. None was lost.\n")
+	d.printf("\nFive files were delivered, and the sixth is kept until somebody retries it. None was lost.\n")
 	if once {
 		d.printf("To play with it yourself, leave out --once. To write a flow of your own: waybill init\n")
 		return nil
@@ -109,11 +109,12 @@ func (d *demo) outbox(flowName string) string { return filepath.Join(d.dir, "out
 
 func (d *demo) introduce() {
 	v := d.partners.variables
-	d.printf(`Waybill is running flows.example.yaml against four real servers on this machine:
+	d.printf(`Waybill is running flows.example.yaml against four real servers and a shared folder on this machine:
 
   invoices   folder -> Acme   SFTP                   127.0.0.1:%s
   orders     folder -> Bolt   HTTP, with acks        127.0.0.1:%s
   shipments  folder -> Cargo  AS2, with async MDNs   127.0.0.1:%s
+  payments   folder -> Bank   status files           partners/bank
   mail                        SMTP                   127.0.0.1:%s
 `, v["ACME_PORT"], v["BOLT_PORT"], v["CARGO_PORT"], v["SMTP_PORT"])
 }
@@ -133,8 +134,8 @@ func (d *demo) invite() {
 	d.printf(`  waybill status
   waybill jobs
   waybill show %s
-  waybill retry --status failed          # delivers the fifth file, and tells the admin
-  echo hello > outbox/invoices/mine.txt  # or into outbox/orders or outbox/shipments
+  waybill retry --status failed          # delivers the sixth file, and tells the admin
+  echo hello > outbox/invoices/mine.txt  # or into another folder of outbox/
 
 What the partners get is in partners/. Ctrl-C ends the demo and removes the whole folder.
 

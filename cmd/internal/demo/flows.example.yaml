@@ -1,4 +1,4 @@
-# Three flows to three partners, each with its own way of going wrong.
+# Four flows to four partners, each with its own way of going wrong.
 #
 # "waybill demo" runs this very file against partners that it starts on this machine, and fills
 # in the variables. ${NAME:-default} takes a value from the environment, or else the default.
@@ -98,3 +98,36 @@ flows:
         mdn: async
         resend: {interval: 1500ms, max_attempts: 3}
         on_error: invoices/tell-ops
+
+  # Folder to a bank's share. A payment is done only when a status file comes back and accepts it.
+  payments:
+    connectors:
+      outbox:
+        type: folder.receive
+        use: local-folder
+        path: ./outbox/payments
+        next: bank
+
+      bank:
+        type: folder.send
+        path: ./partners/bank/in
+        next: answer
+
+      answer:
+        type: ack.wait
+        key: stem                   # the file's name without its ending
+        within: 1m
+        on_error: invoices/tell-ops # after a refusal, or silence
+
+      replies:
+        type: folder.receive
+        use: local-folder
+        path: ./partners/bank/out
+        next: status
+
+      status:
+        type: ack.match
+        for: answer
+        key: json.payment
+        accepted: json.status == "booked"
+        refused: json.status == "declined"

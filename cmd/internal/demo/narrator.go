@@ -20,6 +20,8 @@ const (
 	lookEvery = 40 * time.Millisecond
 	// followedJobs is how many of the newest jobs are told of.
 	followedJobs = 100
+	// matcher is the connector of the example that reads answers.
+	matcher = "status"
 )
 
 // A narrator merges the store's events and what the partners say into one timeline.
@@ -30,9 +32,10 @@ type narrator struct {
 	// told counts the events that are in the timeline, by step, and updated is each job's time as it was read.
 	told    map[string]int
 	updated map[string]time.Time
-	// latest is the job that changed last, and mailed who got mail, as far as the timeline is printed.
-	latest record.Job
-	mailed map[string]bool
+	// latest is the job of the file named watched, and mailed who got mail, as far as the timeline is printed.
+	watched string
+	latest  record.Job
+	mailed  map[string]bool
 
 	mu      sync.Mutex
 	pending []line
@@ -120,7 +123,9 @@ func (n *narrator) print(cutoff time.Time) {
 	for ; len(n.pending) > 0 && n.pending[0].at.Before(cutoff); n.pending = n.pending[1:] {
 		l := n.pending[0]
 		if l.job != nil {
-			n.latest = *l.job
+			if l.job.Name == n.watched {
+				n.latest = *l.job
+			}
 			continue
 		}
 		n.printf("  %5.1fs  %-7s  %s\n", l.at.Sub(n.started).Seconds(), l.who, flow.Line(l.text))
@@ -143,7 +148,12 @@ func describe(s record.Step, e record.Event) string {
 		}
 	}
 	switch e.Type {
+	case record.EventWaiting:
+		return "waiting " + e.Detail
 	case record.EventSendSuccess:
+		if s.Connector == matcher {
+			return fmt.Sprintf("%s is read: %s", s.Name, e.Detail)
+		}
 		if rules.KindOf(s.Via).FollowsThrow {
 			return fmt.Sprintf("red path, %s: %s", s.Connector, e.Detail)
 		} else if s.State == record.Succeeded && !slices.ContainsFunc(s.Events, func(e record.Event) bool { return e.Type == record.EventAckReceived }) {
@@ -159,6 +169,9 @@ func describe(s record.Step, e record.Event) string {
 	case record.EventResending:
 		return "resending " + s.Name
 	case record.EventAckReceived:
+		if s.Wait != nil {
+			return fmt.Sprintf("answer received for %s: %s", s.Name, e.Detail)
+		}
 		return fmt.Sprintf("ack received: %s is delivered", s.Name)
 	case record.EventFailed:
 		return fmt.Sprintf("attempts exhausted: %s has failed, and is kept", s.Name)

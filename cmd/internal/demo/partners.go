@@ -41,7 +41,7 @@ func (p *partners) start() error {
 		}
 		defer socket.Close()
 	}
-	return errors.Join(p.startMail(), p.startAcme(), p.startBolt(), p.startCargo())
+	return errors.Join(p.startMail(), p.startAcme(), p.startBolt(), p.startCargo(), p.startBank())
 }
 
 func (p *partners) close() {

@@ -52,6 +52,12 @@ var scenes = []scene{{
 	status:  record.StatusSucceeded, lands: "partners/cargo",
 	events: map[record.EventType]int{record.EventResending: 1, record.EventAckReceived: 1},
 }, {
+	title: "The answer comes as a file: the payment waits until the bank's status file accepts it",
+	flow:  "payments", file: "payment-4001.xml",
+	prepare: func(*partners) {},
+	status:  record.StatusSucceeded, lands: "partners/bank/in",
+	events: map[record.EventType]int{record.EventWaiting: 1, record.EventAckReceived: 1},
+}, {
 	title: "The partner refuses every attempt: the file takes the red path, and people are told",
 	flow:  "invoices", file: "invoice-1002.xml",
 	prepare: func(p *partners) { p.acme.readOnly.Store(true) },
@@ -63,6 +69,7 @@ var scenes = []scene{{
 func (s scene) content() string { return "The demo's " + s.file + "\n" }
 
 func (d *demo) play(ctx context.Context, s scene) error {
+	d.watched = s.file
 	s.prepare(d.partners)
 	if err := os.WriteFile(filepath.Join(d.outbox(s.flow), s.file), []byte(s.content()), 0o600); err != nil {
 		return err
