@@ -17,8 +17,8 @@ type Batcher interface {
 	Pack(ctx context.Context, b Batch, emit Emit) error
 }
 
-// A Vetter is a processor that would refuse a whole batch for one bad member. A Batcher whose next it is has
-// each message vetted before it joins, so that a bad one fails alone.
+// A Vetter is a processor that would refuse a whole batch for one bad member. A Batcher whose batches reach it unchanged has
+// each message vetted before it joins, so that a bad one fails alone. It sets Traits.Vets.
 type Vetter interface {
 	// Vet returns the error that Process would give for the message by itself, and has no effects.
 	Vet(ctx context.Context, m Message) error

@@ -85,6 +85,8 @@ type Traits struct {
 	NeedsNoNext bool
 	// SidePaths says that the links in a processor's settings are beside `next`, and not in its place.
 	SidePaths bool
+	// KeepsPayload says that a processor passes the payload on unchanged, and Vets that it is a Vetter.
+	KeepsPayload, Vets bool
 	// PassesAnswer says that a target sends the partner's answer down its blue path, in place of the message.
 	PassesAnswer bool
 	// Discards says that a target drops its messages, which is no delivery.

@@ -28,7 +28,9 @@ type route struct {
 }
 
 // Traits asks for many workers, since a choice takes far less time than its commit.
-func (*settings) Traits() flow.Traits { return flow.Traits{Workers: 64, Repeat: flow.RepeatSafe} }
+func (*settings) Traits() flow.Traits {
+	return flow.Traits{Workers: 64, Repeat: flow.RepeatSafe, KeepsPayload: true}
+}
 
 func (r *route) Check(flow.Site) []flow.Problem {
 	if len(r.To) == 0 {

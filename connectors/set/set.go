@@ -33,7 +33,9 @@ type settings struct {
 }
 
 // Traits asks for many workers, since the work takes far less time than its commit.
-func (*settings) Traits() flow.Traits { return flow.Traits{Workers: 64, Repeat: flow.RepeatSafe} }
+func (*settings) Traits() flow.Traits {
+	return flow.Traits{Workers: 64, Repeat: flow.RepeatSafe, KeepsPayload: true}
+}
 
 func (s *settings) Check(flow.Site) []flow.Problem {
 	if len(s.Headers) == 0 && s.Ref.IsZero() && s.Name.IsZero() {

@@ -26,8 +26,8 @@ func (c *connector) addEdges(links []strict.Link, ofType bool) {
 	}
 }
 
-// link checks the edges and writes them into the Nodes.
-func (l *loader) link() {
+// connectEdges checks the edges and writes them into the Nodes.
+func (l *loader) connectEdges() {
 	for _, c := range l.connectors {
 		l.resolve(c)
 	}

@@ -109,8 +109,9 @@ func (l *loader) load(root *strict.Node, file string) *Config {
 	for _, c := range l.connectors {
 		l.decodeConnector(c)
 	}
-	l.link()
+	l.connectEdges()
 	l.checkAnswers()
+	l.checkVetting()
 	l.checkRenames()
 	l.checkClaims()
 	l.checkFolders(root.Dir, site.Storage.payloads(root.Dir), top.Include)

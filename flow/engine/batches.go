@@ -28,7 +28,7 @@ func (a *attempt) admit(batcher flow.Batcher, m flow.Message) error {
 	}
 	member, err := batcher.Admit(a.ctx, m)
 	if err == nil {
-		err = a.vet(m)
+		err = a.vet(m, a.binding.Rule.Next)
 	}
 	if err == nil {
 		a.member = &member
@@ -36,12 +36,17 @@ func (a *attempt) admit(batcher flow.Batcher, m flow.Message) error {
 	return err
 }
 
-// vet asks the connectors that will get the batch about a message that is to join it.
-func (a *attempt) vet(m flow.Message) error {
-	for _, id := range a.binding.Rule.Next {
+// vet asks the connectors that will get the batch unchanged about a message that is to join it.
+func (a *attempt) vet(m flow.Message, connectors []flow.ConnectorID) error {
+	for _, id := range connectors {
 		next := a.engine.lane(id).binding()
 		if next == nil {
 			continue
+		}
+		if next.PassesUnchanged() {
+			if err := a.vet(m, next.Rule.Next); err != nil {
+				return err
+			}
 		}
 		vetter, ok := next.connector.(flow.Vetter)
 		if !ok {
