@@ -15,9 +15,9 @@ func (i *interchange) hasFlaws() bool {
 	return false
 }
 
-// screenDocuments remembers the documents that pass from these interchanges, and marks those that have passed
+// markRepeatedDocuments remembers the documents that pass from these interchanges, and marks those that have passed
 // before. So the mended copy of one that was accepted in part brings only what was missing.
-func (u *unwrapping) screenDocuments(interchanges []*interchange) error {
+func (u *unwrapping) markRepeatedDocuments(interchanges []*interchange) error {
 	var documents []*document
 	var parts []flow.Part
 	for _, i := range interchanges {

@@ -73,7 +73,7 @@ func (c *unwrapper) Process(ctx context.Context, m flow.Message, emit flow.Emit)
 	for _, i := range interchanges {
 		u.arrivals = append(u.arrivals, &arrival{interchange: i, refusal: c.refusalOf(i)})
 	}
-	if err := u.screen(); err != nil {
+	if err := u.markRepeats(); err != nil {
 		return err
 	}
 	// A step that throws can be retried once the flow is mended, which a failed item cannot.
@@ -129,16 +129,16 @@ func (c *unwrapper) passing(i *interchange) (n int) {
 	return n
 }
 
-// screen finds the repeats. An interchange from which nothing passes is not remembered, so that it can come
+// markRepeats finds the repeats. An interchange from which nothing passes is not remembered, so that it can come
 // again under its number once it is mended.
-func (u *unwrapping) screen() error {
-	var screened []*arrival
+func (u *unwrapping) markRepeats() error {
+	var candidates []*arrival
 	var parts []flow.Part
 	for _, a := range u.arrivals {
 		if a.refusal != nil || u.RepeatWindow == 0 || u.passing(a.interchange) == 0 {
 			continue
 		}
-		screened, parts = append(screened, a), append(parts, flow.Part{Key: a.key(), SHA256: a.sum})
+		candidates, parts = append(candidates, a), append(parts, flow.Part{Key: a.key(), SHA256: a.sum})
 	}
 	if len(parts) == 0 {
 		return nil
@@ -148,7 +148,7 @@ func (u *unwrapping) screen() error {
 		return err
 	}
 	var mendable []*interchange
-	for n, a := range screened {
+	for n, a := range candidates {
 		switch first := earlier[n]; {
 		case first.SameBytes && first.LetThrough:
 		case first.SameBytes && first.Canceled:
@@ -165,7 +165,7 @@ func (u *unwrapping) screen() error {
 			mendable = append(mendable, a.interchange)
 		}
 	}
-	return u.screenDocuments(mendable)
+	return u.markRepeatedDocuments(mendable)
 }
 
 func (u *unwrapping) emitAll() error {

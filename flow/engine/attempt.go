@@ -26,7 +26,7 @@ type attempt struct {
 	// waits are the keys that a Waiter has found, and answers what a processor has read.
 	waits   *flow.WaitKeys
 	answers *store.Answers
-	// parts are those that a processor has had screened, and refs the further IDs that it has given.
+	// parts are those that a processor has looked up as repeats, and refs the further IDs that it has given.
 	parts []flow.Part
 	refs  []string
 	// member is set once a flow.Batcher has admitted the message.

@@ -69,7 +69,7 @@ func (b *batch) countersOf(connector flow.Address) *counters {
 	return c
 }
 
-func (b *batch) count(s *stepRow, was, is counted) {
+func (b *batch) count(s *stepRow, was, is stepCounts) {
 	c := b.countersOf(s.address)
 	if is.tries > was.tries {
 		if s.Attempts[len(s.Attempts)-1].Outcome == record.OutcomeSucceeded {

@@ -47,12 +47,12 @@ type stepRow struct {
 	job     *jobRow
 	// payload may be at hand in the transaction that made the step.
 	payload                   *Payload
-	counted                   counted
+	counted                   stepCounts
 	touched, dirty, unwritten bool
 }
 
-// counted is what the job's counts and the connector's tally and totals hold for a step.
-type counted struct {
+// stepCounts is what the job's counts and the connector's tally and totals hold for a step.
+type stepCounts struct {
 	state       record.StepState
 	outcome     bool
 	tries       int
@@ -60,8 +60,8 @@ type counted struct {
 	answer      record.AnswerOutcome
 }
 
-func (s *stepRow) counts() counted {
-	return counted{s.State, rules.IsOutcome(&s.Step), s.Tries, s.ended, s.Size, rules.AnswerOutcome(&s.Step)}
+func (s *stepRow) counts() stepCounts {
+	return stepCounts{s.State, rules.IsOutcome(&s.Step), s.Tries, s.ended, s.Size, rules.AnswerOutcome(&s.Step)}
 }
 
 var (
@@ -212,7 +212,7 @@ func (b *batch) saveStep(s *stepRow) {
 }
 
 // addCount adds a step to the job's counts n times.
-func (j *jobRow) addCount(c counted, n int) {
+func (j *jobRow) addCount(c stepCounts, n int) {
 	if c.state != "" {
 		j.Counts.Add(c.state, n)
 	}

@@ -69,7 +69,7 @@ func (t *Total) add(other Total, n int64) {
 }
 
 // total is what a finished step adds to its connector's.
-func (s *stepRow) total(c counted) (t Total) {
+func (s *stepRow) total(c stepCounts) (t Total) {
 	t.Retries = int64(max(c.tries-1, 0))
 	switch c.state {
 	case record.Succeeded:
@@ -124,7 +124,7 @@ func (b *batch) addTotal(connector flow.Address, at, key int64, t Total, n int64
 }
 
 // totalStep adds a step to the totals n times.
-func (b *batch) totalStep(s *stepRow, c counted, n int64) {
+func (b *batch) totalStep(s *stepRow, c stepCounts, n int64) {
 	if c.ended != 0 {
 		b.addTotal(s.address, c.ended, s.key, s.total(c), n)
 	}
