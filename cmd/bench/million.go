@@ -173,6 +173,14 @@ func searches(open bigStore) []side {
 		open.query("/api/v1/jobs?search=0471", "0471", timedGet, instant),
 		open.query("/api/v1/deliveries?search=partner21+000471", "INV-2027-000471", timedGet, instant),
 		open.query("/api/v1/jobs?search=partner07+partner08", "[]", timedGet, instant),
-		open.query("/api/v1/report?month="+time.Now().Format("2006-01"), `"connector":"out"`, timedGet, time.Second),
+		open.query("/api/v1/report?month="+time.Now().Format("2006-01"), `"connector":"out"`, timedReport, time.Second),
 	}
+}
+
+func timedReport(n *node, path string) (answer string, took time.Duration) {
+	answer, took = timedGet(n, path)
+	if !strings.Contains(answer, fmt.Sprintf(`"delivered":%d,`, n.t.scaled(million))) {
+		n.t.Fatalf("the report does not count every delivery: %.500s", answer)
+	}
+	return answer, took
 }

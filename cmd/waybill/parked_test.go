@@ -48,7 +48,8 @@ func TestAConnectorThatCannotStartIsParked(t *testing.T) {
 	post := func() int {
 		request := must(http.NewRequest(http.MethodPost, "http://"+listen+"/hooks/acme", strings.NewReader("order")))
 		request.Header.Set("Authorization", "Bearer a-long-token-of-acme")
-		response := must(http.DefaultClient.Do(request))
+		response, err := http.DefaultClient.Do(request)
+		s.must(err)
 		defer response.Body.Close()
 		return response.StatusCode
 	}
