@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/waybill-flow/waybill/cmd/internal/api"
+	"github.com/waybill-flow/waybill/flow/engine"
 	"github.com/waybill-flow/waybill/flow/record"
 	"github.com/waybill-flow/waybill/notify/smtptest"
 )
@@ -19,7 +21,10 @@ func pagesOf(job string) []string {
 var orderPaths = []string{"/retry", "/cancel", "/replay", "/pause", "/resume", "/silence"}
 
 func (c *visitor) order(path, job string) reply {
-	return c.post(path, "id", job, "confirmed", "1", "connector", "invoices/acme", "for", "1h")
+	if path == "/cancel" {
+		return c.post(path, "order", viaAPI(c.site, api.Cancel, engine.Request{IDs: []string{job}, Prepare: true}).Order)
+	}
+	return c.post(path, "id", job, "connector", "invoices/acme", "for", "1h")
 }
 
 func TestClosedToStrangers(t *testing.T) {
@@ -46,15 +51,15 @@ func TestOnlyOperatorsActAndOnlyFromTheConsole(t *testing.T) {
 	}
 	for _, path := range orderPaths {
 		vic.order(path, job).is(http.StatusForbidden, path).says("only an operator")
-		olga.get(path + "?confirmed=1&connector=invoices/acme&for=1h&id=" + job)
+		olga.get(path + "?connector=invoices/acme&for=1h&id=" + job)
 		for name, value := range map[string]string{"Sec-Fetch-Site": "same-site", "Origin": "http://other.invalid"} {
 			lured := olga.twin()
 			lured.header.Set(name, value)
 			lured.order(path, job).is(http.StatusForbidden, path)
 		}
 	}
-	olga.do(http.MethodPost, "/cancel", "status=failed&confirmed=1&flow=%zz").is(http.StatusBadRequest, "/cancel")
-	olga.post("/cancel", "id", job, "confirmed", "1", "note", strings.Repeat("x", 100_000)).is(http.StatusBadRequest, "/cancel")
+	olga.do(http.MethodPost, "/cancel", "status=failed&flow=%zz").is(http.StatusBadRequest, "/cancel")
+	olga.post("/cancel", "id", job, "note", strings.Repeat("x", 100_000)).is(http.StatusBadRequest, "/cancel")
 	s.nobodyActed()
 }
 

@@ -54,11 +54,10 @@ func TestBulkOrdersTakeOnlyWhatWasConfirmed(t *testing.T) {
 	question := c.post("/cancel", "status", "failed").is(http.StatusOK, "/cancel").says("Cancel 1 step?")
 	s.resume("invoices/acme")
 	s.await(laggard, record.StatusFailed)
-	question = c.confirm(question).says("nothing was done", "Cancel 2 steps?")
 	c.post("/retry", "status", "failed").says("Retry 2 steps?")
 	newer := s.failedJob("c.xml")
-	c.confirm(question).says("2 steps canceled")
-	if got := fmt.Sprint(s.statusOf(first), " ", s.statusOf(laggard), " ", s.statusOf(newer)); got != "canceled canceled failed" {
+	c.confirm(question).says("1 step canceled")
+	if got := fmt.Sprint(s.statusOf(first), " ", s.statusOf(laggard), " ", s.statusOf(newer)); got != "canceled failed failed" {
 		t.Errorf("the jobs are %s", got)
 	}
 	c.get("/cancel").is(http.StatusBadRequest, "/cancel").says("Nothing is selected")
@@ -82,7 +81,7 @@ func TestButtonsShowOnlyWhatCanBeDone(t *testing.T) {
 		}
 	}
 	has("retry cancel retry- cancel-")
-	c.order("/cancel", job)
+	c.confirm(c.get("/cancel?id=" + job))
 	has("retry-")
 	s.mend()
 	s.pause("invoices/acme")

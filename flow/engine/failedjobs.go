@@ -2,10 +2,14 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"iter"
 	"sync"
 
 	"github.com/waybill-flow/waybill/flow"
+	"github.com/waybill-flow/waybill/flow/record"
+	"github.com/waybill-flow/waybill/flow/rules"
+	"github.com/waybill-flow/waybill/flow/store"
 )
 
 // maxJobChanges bounds what is remembered for a source that does not ask, as while it is paused.
@@ -56,6 +60,20 @@ func (j sourceJobs) Job(ctx context.Context, id string) (flow.SourceJob, error) 
 }
 
 func (j sourceJobs) Retry(ctx context.Context, job string) error {
-	_, err := j.engine.act(ctx, requeuing, Request{IDs: []string{job}, By: "requeue of " + string(j.name)})
-	return err
+	order := rules.Order{By: "requeue of " + string(j.name), Selected: rules.ByJob}
+	requeue := func(m rules.Machine, s *record.Step) rules.Changes {
+		changes, _ := m.Requeue(s, order) // what it refuses is left for a person
+		return changes
+	}
+	for ids, err := range chunks(j.engine.stepsOfJob(ctx, job, store.Filter{Status: string(record.Failed)})) {
+		if err == nil {
+			err = j.engine.store.Change(ctx, ids, requeue)
+		}
+		if errors.Is(err, flow.ErrNotFound) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -13,7 +13,7 @@ import (
 
 // housekeeping holds the tasks that belong to no connector.
 type housekeeping struct {
-	alerts, release, retention, health, certificates, parked, stranded, resync, rewind *task
+	alerts, release, retention, health, certificates, parked, stranded, resync, rewind, orders *task
 	// swept and purged are when retention last did so, and alerting says that the sink last worked on this node.
 	swept, purged time.Time
 	alerting      bool
@@ -28,11 +28,12 @@ func (e *Engine) newHousekeeping() *housekeeping {
 		alerts: e.tasks.task(e.runAlerts), release: e.tasks.task(e.runRelease), retention: e.tasks.task(e.runRetention),
 		health: e.tasks.task(e.checkHealth), certificates: e.tasks.task(e.checkCertificates), parked: e.tasks.task(e.checkParked),
 		stranded: e.tasks.task(e.checkStranded), resync: e.tasks.task(e.runResync), rewind: e.tasks.task(e.rewindSteps),
+		orders: e.tasks.task(e.finishOrders),
 	}
 }
 
 func (c *housekeeping) wakeAll() {
-	for _, t := range []*task{c.alerts, c.release, c.retention, c.health, c.certificates, c.parked, c.stranded} {
+	for _, t := range []*task{c.alerts, c.release, c.retention, c.health, c.certificates, c.parked, c.stranded, c.orders} {
 		t.soon()
 	}
 }
@@ -89,6 +90,9 @@ func (e *Engine) runRetention(ctx context.Context) time.Time {
 			return e.storeFailed(ctx, err)
 		}
 		if err := e.pruneUnique(ctx, uptime.Ago); err != nil {
+			return e.storeFailed(ctx, err)
+		}
+		if err := e.store.PruneOrders(ctx, now.Add(-flow.Day)); err != nil {
 			return e.storeFailed(ctx, err)
 		}
 		c.swept = now

@@ -6,21 +6,11 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/waybill-flow/waybill/flow"
 	"github.com/waybill-flow/waybill/flow/record"
 	"github.com/waybill-flow/waybill/flow/rules"
 	"github.com/waybill-flow/waybill/flow/store"
-)
-
-const (
-	// restartAfter is how long an attempt must have made no progress for a manual retry to restart it.
-	restartAfter = 5 * time.Minute
-	// cancelPatience is how long Cancel waits to learn what became of the attempts that it stopped.
-	cancelPatience = 3 * time.Second
-	// maxResults is the most steps that an Answer lists, of those changed and of those refused.
-	maxResults = 100
 )
 
 // ErrBadRequest is in the chain of an error that the caller can mend.
@@ -30,52 +20,39 @@ type badRequest struct{ error }
 
 func (badRequest) Is(target error) bool { return target == ErrBadRequest }
 
-// A Request selects steps, by the IDs of jobs and steps or by a filter, for an operator's action.
+// A Request selects steps for an operator's action: by the IDs of jobs and steps, by a filter, or by both, when
+// the filter chooses among the steps of those jobs. The steps that it selects are stored as an order.
 type Request struct {
-	IDs    []string     `json:"ids,omitempty"`
-	Filter store.Filter `json:"filter,omitzero"`
-	DryRun bool         `json:"dry_run,omitempty"`
+	IDs     []string     `json:"ids,omitempty"`
+	Filter  store.Filter `json:"filter,omitzero"`
+	Order   string       `json:"order,omitempty" doc:"In place of ids and filter: the ID of a prepared order, which this confirms. It is carried out once."`
+	Prepare bool         `json:"prepare,omitempty" doc:"Store the selected steps as an order that waits to be confirmed, and change none."`
+	Key     string       `json:"key,omitempty" doc:"Your own name for the request. A repeat with the same key gets the first answer, and does nothing."`
+	DryRun  bool         `json:"dry_run,omitempty"`
 	// Force lifts a deadline that has passed. With a step's own ID it also lets a repeat through.
 	Force bool   `json:"force,omitempty"`
 	Note  string `json:"note,omitempty"`
 	By    string `json:"-"`
+	// Seen is the rules.Mark of the one step that the operator had in view. If it is set, no other is taken.
+	Seen string `json:"-"`
 }
 
-// An Answer says what an action did, or with DryRun would do.
-type Answer struct {
-	Changed int `json:"changed"`
-	Refused int `json:"refused"`
-	// Results lists the first hundred changed and the first hundred refused.
-	Results []Result `json:"results"`
-	// Notes say what holds the changed steps back, and what to know before acting.
-	Notes []string `json:"notes,omitempty"`
-}
-
-// A Result is what an action did to one step, or why it did nothing to a step or job.
-type Result struct {
-	ID        string           `json:"id"`
-	Job       string           `json:"job,omitempty"`
-	Connector flow.Address     `json:"connector,omitempty"`
-	Name      string           `json:"name,omitempty"`
-	State     record.StepState `json:"state,omitempty"`
-	Refusal   string           `json:"refusal,omitempty"`
-	Note      string           `json:"note,omitempty"`
-
-	connectorID flow.ConnectorID
-	// doubtful says that a step that may have been delivered is retried.
-	doubtful bool
-}
-
-func (a *Answer) add(r Result) {
-	count := &a.Changed
-	if r.Refusal != "" {
-		count = &a.Refused
+func (r Request) check(verb string) error {
+	byIDs, byFilter := len(r.IDs) > 0, FilterFlags(r.Filter) != ""
+	switch {
+	case r.Order != "" && (byIDs || byFilter || r.Prepare || r.Key != ""):
+		return errors.New("an order has its steps already; give it without IDs, filters, prepare or a key")
+	case r.Order == "" && !byIDs && !byFilter:
+		return fmt.Errorf("say what to %s: the IDs of jobs or steps, or a filter such as --status failed", verb)
+	case byIDs && byFilter && (r.Filter.Job != "" || slices.ContainsFunc(r.IDs, isStepID)):
+		return errors.New("a filter chooses among the steps of jobs; give either the IDs of steps or filters, not both")
+	case r.DryRun && r.Prepare:
+		return errors.New("a dry run stores no order; leave out either that or prepare")
 	}
-	*count++
-	if *count <= maxResults {
-		a.Results = append(a.Results, r)
-	}
+	return r.Filter.Check()
 }
+
+func isStepID(id string) bool { return !strings.EqualFold(store.JobOf(id), id) }
 
 // An action is retry, confirm, cancel or replay.
 type action struct {
@@ -89,9 +66,23 @@ var (
 	retrying   = action{"retry", []record.StepState{record.Failed, record.Retrying, record.AwaitingAck, record.Queued}, rules.Machine.RetryByHand}
 	canceling  = action{"cancel", append([]record.StepState{record.Failed, record.Batched}, unfinished...), rules.Machine.Cancel}
 	confirming = action{"confirm", []record.StepState{record.Failed}, rules.Machine.Confirm}
-	requeuing  = action{"retry", []record.StepState{record.Failed}, rules.Machine.Requeue}
 	replaying  = action{"replay", nil, rules.Machine.Replay}
+
+	actions = map[string]action{retrying.verb: retrying, canceling.verb: canceling, confirming.verb: confirming, replaying.verb: replaying}
 )
+
+// applyTo is apply with the one refusal that depends on how the step was selected.
+func (a action) applyTo(m rules.Machine, s *record.Step, o rules.Order) (rules.Changes, error) {
+	if a.verb == retrying.verb && s.State == record.Canceled && o.Selected != rules.ByStep {
+		return rules.Changes{}, errors.New("a canceled step is retried only by its own ID")
+	}
+	return a.apply(m, s, o)
+}
+
+// doubts says that the action would send again what may have been delivered.
+func (a action) doubts(s *record.Step) bool {
+	return a.verb == retrying.verb && s.State == record.Failed && s.Failure.Unknown
+}
 
 // Retry starts a new cycle for the selected steps, with the same bytes and operation IDs.
 func (e *Engine) Retry(ctx context.Context, r Request) (Answer, error) {
@@ -115,7 +106,7 @@ func (e *Engine) Cancel(ctx context.Context, r Request) (Answer, error) {
 
 // Replay sends finished steps again under new operation IDs. It takes only the IDs of steps.
 func (e *Engine) Replay(ctx context.Context, r Request) (Answer, error) {
-	if len(r.IDs) == 0 || slices.ContainsFunc(r.IDs, func(id string) bool { return store.JobOf(id) == id }) {
+	if len(r.IDs) == 0 && r.Order == "" || slices.ContainsFunc(r.IDs, func(id string) bool { return !isStepID(id) }) {
 		return Answer{}, badRequest{errors.New("replay takes the ID of a step; `waybill show JOB` lists them")}
 	}
 	return e.order(ctx, replaying, r)
@@ -134,55 +125,40 @@ func (e *Engine) machine(connector flow.Address) rules.Machine {
 	return new(rules.Rule).At(e.now())
 }
 
-// order is act for an operator, whose deed goes on record.
+// order draws the order that a request asks for, or finds it, and carries it out unless it is only to be shown.
 func (e *Engine) order(ctx context.Context, a action, r Request) (Answer, error) {
-	flags := FilterFlags(r.Filter)
-	object := strings.TrimSpace(strings.Join(r.IDs, " ") + " " + flags)
-	switch {
-	case object == "":
-		return Answer{}, badRequest{fmt.Errorf("say what to %s: the IDs of jobs or steps, or a filter such as --status failed", a.verb)}
-	case len(r.IDs) > 0 && flags != "":
-		return Answer{}, badRequest{errors.New("give either IDs or filters, not both")}
-	}
-	if err := r.Filter.Check(); err != nil {
+	if err := r.check(a.verb); err != nil {
 		return Answer{}, badRequest{err}
 	}
-	answer, err := e.act(ctx, a, r)
-	if r.DryRun || answer.Changed == 0 {
-		return answer, err
+	if r.DryRun && r.Order == "" {
+		return e.tryOrder(ctx, a, r)
 	}
-	detail := strings.TrimSuffix(flow.Plural(answer.Changed, "step")+": "+r.Note, ": ")
-	return answer, errors.Join(err, e.Record(context.WithoutCancel(ctx), store.Action{By: r.By, Verb: a.verb, Object: object, Detail: detail}))
+	o, err := e.orderFor(ctx, a, r)
+	if err != nil {
+		return Answer{}, fmt.Errorf("nothing was done: %w", err)
+	}
+	if r.DryRun || r.Prepare {
+		return e.answer(ctx, o)
+	}
+	// A caller who goes away does not leave the order half done.
+	ctx = context.WithoutCancel(ctx)
+	done, confirmed, err := e.carryOut(ctx, o.ID, store.Confirmation{By: r.By, Note: e.cleanText(r.Note), Force: r.Force})
+	if err != nil {
+		e.housekeeping.orders.at(e.now().Add(storeRetry))
+		return Answer{}, fmt.Errorf("order %s may not have been carried out in full; confirm it again, which does nothing twice: %w", o.ID, err)
+	}
+	answer, err := e.answer(ctx, done)
+	answer.Repeated = !confirmed
+	return answer, err
 }
 
 // Record notes who did what, in the store and in the application log.
 func (e *Engine) Record(ctx context.Context, a store.Action) error {
 	a.Object, a.Detail = e.cleanText(a.Object), e.cleanText(a.Detail)
-	e.log.Info("operator action", "action", a.Verb, "by", a.By, "object", a.Object, "detail", a.Detail)
+	e.logAction(a)
 	return e.store.Record(ctx, a)
 }
 
-func (e *Engine) act(ctx context.Context, a action, r Request) (Answer, error) {
-	run := &actionRun{engine: e, action: a, Request: r, answer: Answer{Results: []Result{}}, connectors: map[flow.Address]bool{}}
-	err := run.all(ctx)
-	if err == nil && !r.DryRun && !e.Running() {
-		err = e.settleBatches(ctx)
-	}
-	if run.doubtful > 0 && r.DryRun {
-		run.answer.Notes = append(run.answer.Notes, fmt.Sprintf(
-			"Careful: %s may have been delivered. Ask the partner, and confirm what has arrived first.", flow.Plural(run.doubtful, "step")))
-	}
-	if a.verb == retrying.verb || a.verb == replaying.verb {
-		for connector := range run.connectors {
-			if reason := e.heldBack(ctx, connector); reason != "" {
-				run.answer.Notes = append(run.answer.Notes, fmt.Sprintf("%s %s, so its steps wait; nothing is lost.", e.addressOf(connector), reason))
-			}
-		}
-		slices.Sort(run.answer.Notes)
-		nodes, _ := e.store.Nodes(ctx)
-		if run.answer.Changed > 0 && !e.Running() && len(nodes) == 0 {
-			run.answer.Notes = append(run.answer.Notes, "Waybill is not running, so the steps go when it starts.")
-		}
-	}
-	return run.answer, err
+func (e *Engine) logAction(a store.Action) {
+	e.log.Info("operator action", "action", a.Verb, "by", a.By, "object", e.cleanText(a.Object), "detail", a.Detail)
 }

@@ -91,6 +91,7 @@ func TestCancelAgainstSuccess(t *testing.T) {
 		r.Advance(hour)
 		equal(t, "steps", states(r.Job(id)), want)
 		equal(t, "answer", result.State, r.Job(id).Steps[0].State)
+		equal(t, "on record as canceled", len(must(r.Store().Actions(ctx, 0, 1))) == 1, want == "out:canceled")
 	}
 }
 

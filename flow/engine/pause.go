@@ -43,14 +43,11 @@ func (e *Engine) setPaused(ctx context.Context, connector flow.Address, paused b
 	if err != nil {
 		return err
 	}
-	var mark []byte
-	if paused {
-		mark = []byte{1}
-	}
-	if err := e.store.Put(ctx, b.Address, statePaused, mark); err != nil {
+	changed, err := e.store.SetFlag(ctx, b.Address, statePaused, paused)
+	if err != nil {
 		return err
 	}
-	if err := errors.Join(e.loadPauses(ctx), e.store.Refresh(ctx)); err != nil {
+	if err := errors.Join(e.loadPauses(ctx), e.store.Refresh(ctx)); err != nil || !changed {
 		return err
 	}
 	return e.Record(ctx, deed)

@@ -100,6 +100,8 @@ type Step struct {
 	Outdated bool `json:"-" cbor:"30,keyasint,omitempty"`
 	// Replayed says that a person has sent its message again as another step.
 	Replayed bool `json:"-" cbor:"31,keyasint,omitempty"`
+	// Orders counts the operators' orders that have changed it.
+	Orders int `json:"-" cbor:"80,keyasint,omitempty"`
 	// RedSteps are the steps on a red path that follow this one directly.
 	RedSteps []string `json:"-" cbor:"18,keyasint,omitempty"`
 	// PassedOn says that it has succeeded before and taken its blue path, which it does not take again.

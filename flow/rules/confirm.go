@@ -76,7 +76,7 @@ func (m Machine) Confirm(s *record.Step, o Order) (Changes, error) {
 	if err := m.CanConfirm(s, o); err != nil {
 		return Changes{}, err
 	}
-	m.log(s, record.Event{Type: record.EventConfirmed, By: o.By, Detail: o.Note})
+	m.logOrder(s, record.EventConfirmed, o)
 	var receipt flow.Receipt
 	if s.Receipt != nil {
 		receipt = *s.Receipt

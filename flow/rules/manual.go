@@ -28,6 +28,14 @@ const (
 	ByStep
 )
 
+// ErrLate is in the chain of a refusal for a deadline that has passed.
+var ErrLate = errors.New("its deadline passed")
+
+func (m Machine) logOrder(s *record.Step, event record.EventType, o Order) {
+	s.Orders++
+	m.log(s, record.Event{Type: event, By: o.By, Detail: o.Note})
+}
+
 // CanRetry returns why the step cannot be retried, or nil.
 func (m Machine) CanRetry(s *record.Step, o Order) error {
 	switch s.State {
@@ -66,7 +74,7 @@ func (m Machine) canSend(s *record.Step, o Order) error {
 	case s.Cycle.NewerItemIn != "" && !m.Waits() && !o.insists():
 		return fmt.Errorf("%s; to send the batch as it is, old version included, give the step's own ID and --force", newerItem(s))
 	case m.late(s) && !o.Force:
-		return fmt.Errorf("its deadline passed at %s; add --force to send it late", m.Deadline.For(s.Received).Format(time.RFC3339))
+		return fmt.Errorf("%w at %s; add --force to send it late", ErrLate, m.Deadline.For(s.Received).Format(time.RFC3339))
 	}
 	return nil
 }
@@ -96,7 +104,7 @@ func (m Machine) RetryByHand(s *record.Step, o Order) (Changes, error) {
 		// A filter takes in steps that nobody has asked the partner about.
 		NotArrived: s.State == record.Failed && old.Unknown && o.Selected != ByFilter,
 	}
-	m.log(s, record.Event{Type: record.EventManualRetry, By: o.By, Detail: o.Note})
+	m.logOrder(s, record.EventManualRetry, o)
 	if s.State != record.Sending {
 		s.State, s.Due = record.Queued, m.Now
 	}
@@ -119,7 +127,7 @@ func (m Machine) Cancel(s *record.Step, o Order) (Changes, error) {
 		return Changes{}, err
 	}
 	s.Cycle.Unknown = s.Cycle.Unknown || s.State == record.AwaitingAck
-	m.log(s, record.Event{Type: record.EventCanceled, By: o.By, Detail: o.Note})
+	m.logOrder(s, record.EventCanceled, o)
 	return m.endOrMark(s, record.Canceled), nil
 }
 
@@ -128,7 +136,7 @@ func (m Machine) Replay(s *record.Step, o Order) (Changes, error) {
 	if err := m.CanReplay(s, o); err != nil {
 		return Changes{}, err
 	}
-	m.log(s, record.Event{Type: record.EventReplayed, By: o.By, Detail: o.Note})
+	m.logOrder(s, record.EventReplayed, o)
 	s.Cycle.Forced = s.Cycle.Forced || o.Force
 	s.Replayed = true
 	return Changes{Queue: []flow.Address{s.ConnectorID}, Via: record.ViaReplay}, nil

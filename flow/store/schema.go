@@ -82,7 +82,7 @@ var format2 = []string{
 
 // migrations[n] takes a store from format n to n+1.
 func migrations() [][]string {
-	return [][]string{slices.Concat(coreSchema, alertSchema), slices.Concat(format2, groupSchema, memberSchema, totalSchema, nameSchema, stripSchema)}
+	return [][]string{slices.Concat(coreSchema, alertSchema), slices.Concat(format2, groupSchema, memberSchema, totalSchema, nameSchema, stripSchema, orderSchema)}
 }
 
 func (b *batch) setMeta(name, value string) {

@@ -66,6 +66,20 @@ func (b *batch) putState(connector flow.Address, name string, value []byte) {
 		ON CONFLICT (connector, name) DO UPDATE SET value = excluded.value`, string(connector), name, value)
 }
 
+// SetFlag sets or removes a value of state that only is there or not, and says whether that changed anything.
+func (s *Store) SetFlag(ctx context.Context, connector flow.Address, name string, on bool) (changed bool, err error) {
+	var value []byte
+	if on {
+		value = []byte{1}
+	}
+	err = s.write(ctx, func(b *batch) error {
+		changed = on != b.row(`SELECT 1 FROM state WHERE connector = $1 AND name = $2`, args{string(connector), name}, new(int))
+		b.putState(connector, name, value)
+		return nil
+	})
+	return changed, err
+}
+
 // Encode writes a value of state in the store's own format.
 func Encode(value any) []byte { return encode(value) }
 
@@ -86,6 +100,8 @@ type Action struct {
 	Verb   string `json:"action" cbor:"3,keyasint"`
 	Object string `json:"object" cbor:"4,keyasint,omitempty"`
 	Detail string `json:"detail,omitempty" cbor:"5,keyasint,omitempty"`
+	// Order is the ID of the order, for an action on steps.
+	Order string `json:"order,omitempty" cbor:"6,keyasint,omitempty"`
 }
 
 // Record adds an action, at the present time, to the list of who did what.

@@ -3,6 +3,8 @@ package api
 import (
 	"cmp"
 	"context"
+	"slices"
+	"time"
 
 	"github.com/waybill-flow/waybill/alerts"
 	"github.com/waybill-flow/waybill/cmd/internal/service"
@@ -60,14 +62,32 @@ type SilenceRequest struct {
 	For string `json:"for" doc:"A duration such as 2h. 0s ends the silence."`
 }
 
+// sameSilence is how close the ends of one person's silences are when a request has come twice.
+const sameSilence = 2 * time.Second
+
 func silence(ctx context.Context, s *service.Service, r SilenceRequest) (alerts.Silence, error) {
 	d, err := units.ParseDuration(r.For)
 	if err != nil {
 		return alerts.Silence{}, badRequest("%q: %v", r.For, err)
 	}
+	inForce, err := s.Alerts.Silences(ctx)
+	if err != nil {
+		return alerts.Silence{}, err
+	}
+	var old alerts.Silence
+	if at := slices.IndexFunc(inForce, func(s alerts.Silence) bool { return s.Connector == r.Connector }); at >= 0 {
+		old = inForce[at]
+	}
 	silence, err := s.Alerts.Silence(ctx, r.Connector, d, operator(ctx))
 	if err != nil {
 		return silence, err
 	}
-	return silence, s.Engine.Record(ctx, store.Action{By: operator(ctx), Verb: "silence", Object: string(r.Connector), Detail: flow.FormatDuration(d)})
+	deed := store.Action{By: operator(ctx), Verb: "silence", Object: string(r.Connector), Detail: flow.FormatDuration(d)}
+	switch {
+	case d == 0 && old.Until.IsZero(), d > 0 && old.By == silence.By && silence.Until.Sub(old.Until).Abs() < sameSilence:
+		return silence, nil // nothing has changed, so nothing goes on record
+	case d == 0:
+		deed.Verb, deed.Detail = "unsilence", "it had "+flow.FormatDuration(old.Until.Sub(silence.Until).Round(time.Second))+" left"
+	}
+	return silence, s.Engine.Record(ctx, deed)
 }

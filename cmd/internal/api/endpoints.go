@@ -20,6 +20,7 @@ var (
 	Confirm          = declare("confirm", "POST /confirm", "Records that the partner has the files of the selected steps, which succeed.", onSteps((*engine.Engine).Confirm))
 	Cancel           = declare("cancel", "POST /cancel", "Ends the selected steps on purpose, and dismisses failures.", onSteps((*engine.Engine).Cancel))
 	Replay           = declare("replay", "POST /replay", "Sends finished steps again under new operation IDs.", onSteps((*engine.Engine).Replay))
+	GetOrder         = declare("getOrder", "GET /orders/{id}", "Returns an order with one page of its steps.", getOrder)
 	Pause            = declare("pause", "POST /pause", "Holds a connector, across restarts.", onConnector((*engine.Engine).Pause))
 	Resume           = declare("resume", "POST /resume", "Ends a pause.", onConnector((*engine.Engine).Resume))
 	Poll             = declare("poll", "POST /poll", "Has a source make a pass now, whatever its schedule.", poll)
@@ -40,7 +41,7 @@ var (
 
 func endpoints() []endpoint {
 	return []endpoint{
-		GetEngine, GetStatus, ListJobs, Submit, GetJob, GetStep, ListFiles, GetFile, Retry, Confirm, Cancel, Replay, Pause, Resume, Poll, Reload,
+		GetEngine, GetStatus, ListJobs, Submit, GetJob, GetStep, ListFiles, GetFile, Retry, Confirm, Cancel, Replay, GetOrder, Pause, Resume, Poll, Reload,
 		ListIncidents, ListAlerts, TestAlerts, Silence, ListActions, GetLog, Verify, Backup, Restored, Reconciled,
 		ListCounters, SetCounter, ListDeliveries, GetDeliveriesCSV, GetReport, GetReportCSV,
 	}

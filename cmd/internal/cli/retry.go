@@ -3,6 +3,8 @@ package cli
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -15,6 +17,7 @@ import (
 	"github.com/waybill-flow/waybill/flow"
 	"github.com/waybill-flow/waybill/flow/engine"
 	"github.com/waybill-flow/waybill/flow/plumbing/display"
+	"github.com/waybill-flow/waybill/flow/store"
 )
 
 const (
@@ -40,7 +43,8 @@ func (a *app) retryCommand() *cobra.Command {
 
 The ID of a job takes its failed and waiting steps, and leaves alone what was
 delivered. A canceled step is retried only by its own ID. Filters select steps;
-if they select more than one, you are asked first.`,
+if they select more than one, you are asked first, and only the steps that you
+were shown are taken. Beside the IDs of jobs, filters choose among their steps.`,
 		Example: `  waybill retry 019b7d4e-52a1-7c3e-8000-000004000000
   waybill retry --connector acme --status failed --dry-run
   waybill retry --connector acme --status failed --yes`,
@@ -86,8 +90,13 @@ func (a *app) replayCommand() *cobra.Command {
 		Short: "Send a finished step again, as a new delivery",
 		Long: `Send a finished step again under a new operation ID, so that the partner takes it
 as a new delivery. For a step that failed you want "waybill retry".`,
-		Example:           `  waybill replay 019b7d4e-52a1-7c3e-8000-000004000001 --note "the partner lost it"`,
-		Args:              takes(true, "the ID of a step, as `waybill show JOB` lists them"),
+		Example: `  waybill replay 019b7d4e-52a1-7c3e-8000-000004000001 --note "the partner lost it"`,
+		Args: func(cmd *cobra.Command, args []string) error {
+			if o.request.Order != "" {
+				return nil
+			}
+			return takes(true, "the ID of a step, as `waybill show JOB` lists them")(cmd, args)
+		},
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE:              func(cmd *cobra.Command, args []string) error { return o.run(cmd.Context(), args) },
 	})
@@ -112,17 +121,26 @@ func (o *stepAction) withFlags(cmd *cobra.Command) *cobra.Command {
 	cmd.Flags().BoolVar(&o.request.DryRun, "dry-run", false, "only list what would be done")
 	cmd.Flags().BoolVarP(&o.yes, "yes", "y", false, "do not ask")
 	cmd.Flags().StringVar(&o.request.Note, "note", "", "`TEXT` that says why, for the record")
+	cmd.Flags().BoolVar(&o.request.Prepare, "prepare", false, "store the steps as an order to confirm later, and change none")
+	cmd.Flags().StringVar(&o.request.Order, "order", "", "confirm the prepared order with this `ID`; it is carried out once")
+	cmd.Flags().StringVar(&o.request.Key, "key", "", "your own `NAME` for this request, so that running it again does nothing twice")
 	return o.reports(cmd)
 }
 
 func (o *stepAction) run(ctx context.Context, ids []string) error {
 	o.request.IDs = ids
-	if len(ids) == 0 && !o.yes && !o.request.DryRun {
-		if err := o.ask(ctx); err != nil {
+	request := o.request
+	onlyShows := request.DryRun || request.Prepare
+	if len(ids) == 0 && request.Order == "" && !o.yes && !onlyShows {
+		order, err := o.ask(ctx)
+		if err != nil {
 			return err
 		}
+		request = engine.Request{Order: order}
+	} else if request.Order == "" && request.Key == "" && !onlyShows {
+		request.Key = rand.Text()
 	}
-	answer, err := call(ctx, o.app, writing, o.endpoint, o.request)
+	answer, err := o.send(ctx, request)
 	if err != nil {
 		return err
 	}
@@ -134,17 +152,38 @@ func (o *stepAction) run(ctx context.Context, ids []string) error {
 	return nil
 }
 
-// ask asks before a filter changes more than one step.
-func (o *stepAction) ask(ctx context.Context) error {
-	trial := o.request
-	trial.DryRun = true
-	answer, err := call(ctx, o.app, writing, o.endpoint, trial)
-	if err != nil || answer.Changed <= 1 {
+// send says, if it fails, whether anything may have been done.
+func (o *stepAction) send(ctx context.Context, r engine.Request) (answer engine.Answer, err error) {
+	sent := false
+	err = o.withClient(ctx, writing, func(c *api.Client) error {
+		sent = true
+		answer, err = o.endpoint.Call(ctx, c, r)
 		return err
+	})
+	_, answered := errors.AsType[*api.Error](err)
+	switch {
+	case err == nil || answered:
+	case !sent || r.DryRun || r.Prepare:
+		o.notef("Nothing was done.")
+	case r.Order != "":
+		o.notef("No answer came, so it may have been done. This finds out, and does nothing twice: %s", o.command("%s --order %s", o.verb, r.Order))
+	default:
+		o.notef("No answer came, so it may have been done. To find out, run the same command with --key %s, which does nothing twice.", r.Key)
+	}
+	return answer, err
+}
+
+// ask prepares an order and returns its ID, having asked if it changes more than one step.
+func (o *stepAction) ask(ctx context.Context) (order string, err error) {
+	request := o.request
+	request.Prepare = true
+	answer, err := o.send(ctx, request)
+	if err != nil || answer.Changed <= 1 || answer.State != store.OrderOpen {
+		return answer.Order, err
 	}
 	steps := flow.Plural(answer.Changed, "step")
 	if !term.IsTerminal(int(os.Stdin.Fd())) {
-		return usagef("this would %s %s; add --yes to go ahead, or --dry-run to list them", o.verb, steps)
+		return "", usagef("this would %s %s; add --yes to go ahead, or --dry-run to list them", o.verb, steps)
 	}
 	aside := *o.app
 	aside.out = o.err
@@ -154,19 +193,25 @@ func (o *stepAction) ask(ctx context.Context) error {
 	}
 	fmt.Fprintf(o.err, "%s%s %s? [y/N] ", strings.ToUpper(o.verb[:1]), o.verb[1:], steps)
 	if reply, _ := readLine(ctx); slices.Contains([]string{"y", "yes"}, strings.ToLower(strings.TrimSpace(reply))) {
-		return nil
+		return answer.Order, nil
 	}
 	o.notef("Nothing was changed.")
-	return exitFailed
+	return "", exitFailed
 }
 
 func (o *stepAction) print(answer engine.Answer) {
 	steps := flow.Plural(answer.Changed, "step")
+	unconfirmed := answer.Order == "" || answer.State == store.OrderOpen
+	if !unconfirmed && (answer.Repeated || o.request.DryRun || o.request.Prepare) {
+		o.sayf("Order %s was confirmed before, and nothing was done twice.", answer.Order)
+	}
 	switch {
-	case answer.Changed > 0 && o.request.DryRun:
+	case answer.Changed > 0 && unconfirmed:
 		o.sayf("Would %s %s:", o.verb, steps)
 	case answer.Changed > 0:
 		o.sayf("%s %s:", o.done, steps)
+	case answer.Refused == 0 && o.request.Order != "":
+		o.sayf("Nothing to %s: the order has no steps.", o.verb)
 	case answer.Refused == 0:
 		o.sayf("Nothing to %s: no %s matches %s.", o.verb, o.candidates(), engine.FilterFlags(o.request.Filter))
 	}
@@ -177,6 +222,9 @@ func (o *stepAction) print(answer engine.Answer) {
 	}
 	for _, note := range answer.Notes {
 		o.sayf("%s", note)
+	}
+	if answer.State == store.OrderOpen && answer.Changed > 0 {
+		o.sayf("Nothing is changed yet. To %s just these: %s", o.verb, o.command("%s --order %s", o.verb, answer.Order))
 	}
 }
 

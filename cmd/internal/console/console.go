@@ -19,6 +19,8 @@ const (
 	contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
 		"form-action 'self'; frame-ancestors 'none'; base-uri 'none'"
 	maxForm = 64 << 10
+	// scriptHeader marks a form that the script has sent.
+	scriptHeader = "Waybill-Form"
 )
 
 type console struct {
@@ -64,6 +66,7 @@ func Handler(s *service.Service, token string) http.Handler {
 		"GET /alerts":                 c.live(c.alerts),
 		"GET /log":                    c.live(c.log),
 		"GET /activity":               c.live(c.activity),
+		"GET /orders/{id}":            c.order,
 		"POST /logout":                c.logout,
 		"POST /poll":                  operatorsOnly(c.poll),
 		"POST /pause":                 operatorsOnly(c.switching(api.Pause, "%s is paused. Its files wait.")),
@@ -74,8 +77,8 @@ func Handler(s *service.Service, token string) http.Handler {
 		mux.Handle(pattern, c.loggedIn(h))
 	}
 	for _, o := range orders {
-		mux.Handle("GET "+o.Path, c.loggedIn(operatorsOnly(c.confirming(o))))
-		mux.Handle("POST "+o.Path, c.loggedIn(operatorsOnly(c.actionHandler(o))))
+		mux.Handle("GET "+o.Path, c.loggedIn(operatorsOnly(c.asking(o))))
+		mux.Handle("POST "+o.Path, c.loggedIn(operatorsOnly(c.ordering(o))))
 	}
 	return guard(mux)
 }
@@ -122,8 +125,12 @@ func (c *console) loggedIn(h handler) http.Handler {
 		case v.polling():
 			v.w.WriteHeader(http.StatusUnauthorized)
 			return nil, nil
+		case v.Method == http.MethodPost && v.URL.Path == "/logout":
+			return v.redirect("/login")
+		case v.Method == http.MethodPost && v.Form.Has("order"):
+			return v.redirect(link("/login", "undone", "1", "back", link(orderPath(v.Form.Get("order")), "back", v.back())))
 		case v.Method == http.MethodPost:
-			return v.redirect(link("/login", "back", v.back()))
+			return v.redirect(link("/login", "undone", "1", "back", v.back()))
 		}
 		return v.redirect(link("/login", "back", v.URL.RequestURI()))
 	})
@@ -132,13 +139,19 @@ func (c *console) loggedIn(h handler) http.Handler {
 func operatorsOnly(h handler) handler {
 	return func(v *visit) (*page, error) {
 		if v.Role != config.RoleOperator {
-			return nil, &refusal{http.StatusForbidden, "You are logged in as a viewer, and only an operator may do this."}
+			return nil, &refusal{http.StatusForbidden, "Nothing was done: you are logged in as a viewer, and only an operator may do this."}
 		}
 		return h(v)
 	}
 }
 
+// redirect only tells the script where to go, so that it knows what became of its form before it fetches a page.
 func (v *visit) redirect(to string) (*page, error) {
+	if v.Header.Get(scriptHeader) != "" {
+		v.w.Header().Set("Location", to)
+		v.w.WriteHeader(http.StatusNoContent)
+		return nil, nil
+	}
 	http.Redirect(v.w, v.Request, to, http.StatusSeeOther)
 	return nil, nil
 }

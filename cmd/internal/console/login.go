@@ -34,6 +34,8 @@ func (c *console) loginPage(v *visit) (*page, error) {
 		return v.redirect(v.back())
 	} else if ticket != "" {
 		return c.loginForm(v, http.StatusUnauthorized, "That link is out of date.")
+	} else if v.Form.Has("undone") {
+		return c.loginForm(v, http.StatusOK, "Your session had ended, so nothing was done. Log in, and then try again.")
 	}
 	return c.loginForm(v, http.StatusOK, "")
 }

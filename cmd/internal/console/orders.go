@@ -1,25 +1,27 @@
 package console
 
 import (
-	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/waybill-flow/waybill/cmd/internal/api"
 	"github.com/waybill-flow/waybill/flow"
 	"github.com/waybill-flow/waybill/flow/engine"
+	"github.com/waybill-flow/waybill/flow/plumbing/display"
+	"github.com/waybill-flow/waybill/flow/record"
+	"github.com/waybill-flow/waybill/flow/rules"
+	"github.com/waybill-flow/waybill/flow/store"
 )
 
-// A stepAction is an action on steps. A GET of its path only says what it would do, and a POST does it.
+// A stepAction is an action on steps. A GET of its path prepares an order and asks, and a POST confirms that order.
 type stepAction struct {
 	Path, Verb, Done, Meaning string
-	// Safe orders neither drop nor double a file. For one step they need no confirmation, and they may
-	// take steps that came to match after it.
+	// Safe orders neither drop nor double a file. For one step they need no confirmation.
 	Safe     bool
 	endpoint api.Endpoint[engine.Request, engine.Answer]
 }
@@ -35,143 +37,156 @@ var orders = []stepAction{
 	{letThroughPath, "Let through", "let through", "It goes on although it repeats an earlier file, so the partner gets both.", false, api.Retry},
 }
 
-type confirmView struct {
-	stepAction
-	engine.Answer
-	// Selection is what the form sends on, and Filter the same in words.
-	Selection url.Values
-	Filter    string
-	Back      string
-	// Late counts the steps that are refused only because their deadline has passed.
-	Late     int
-	Listed   []engine.Result
-	Unlisted int
+// actionOf returns the action that an order stands for.
+func actionOf(o store.Order) stepAction {
+	path := "/" + o.Verb
+	if path == "/retry" && o.Force && o.State == store.OrderOpen {
+		path = letThroughPath
+	}
+	return orders[slices.IndexFunc(orders, func(a stepAction) bool { return a.Path == path })]
 }
 
-// request reads what a form selects: the IDs that were ticked, or else a filter.
-func (c *console) request(v *visit) (r engine.Request, selected url.Values, err error) {
-	r = engine.Request{IDs: v.Form["id"], Note: strings.TrimSpace(v.Form.Get("note")), Force: v.Form.Has("force")}
+// Mark is what the step's Retry button was pressed for.
+func (s stepView) Mark() string { return rules.Mark(&s.Step) }
+
+// Mark is that of the first step in view that the job's Retry button would take. For any other it asks.
+func (j *jobView) Mark() string {
+	for _, s := range j.Steps {
+		if s.CanRetry && (s.State.Unfinished() || s.State == record.Failed) {
+			return s.Mark()
+		}
+	}
+	return "none"
+}
+
+// request reads what a form selects: by a filter, or the IDs that were ticked under it.
+func (c *console) request(v *visit, a stepAction) (r engine.Request, selected url.Values, err error) {
+	r = engine.Request{IDs: v.Form["id"], Prepare: true, Force: a.Path == letThroughPath}
 	selected = v.selection()
-	if len(r.IDs) > 0 {
-		return r, url.Values{"id": r.IDs}, nil
-	} else if len(selected) == 0 {
+	if len(r.IDs) == 0 && (len(selected) == 0 || v.Form.Has("ticked")) {
 		return r, nil, badRequest("Nothing is selected. Go back, and tick some jobs or choose a filter.")
+	}
+	if len(r.IDs) > 0 {
+		// These choose jobs and not steps, and a job may have aged out of them since it was ticked.
+		for _, name := range []string{"since", "until", "arrived"} {
+			selected.Del(name)
+		}
 	}
 	r.Filter, err = c.filter(selected)
 	return r, selected, err
 }
 
-// try returns what an order would do, and how many more steps it would take if forced.
-func (c *console) try(v *visit, o stepAction, r engine.Request) (answer engine.Answer, late int, err error) {
+func (c *console) place(v *visit, a stepAction, r engine.Request) (engine.Answer, error) {
 	// A million steps may take longer than the listener gives a page.
 	_ = http.NewResponseController(v.w).SetWriteDeadline(time.Now().Add(time.Hour))
-	r.DryRun = true
-	answer, err = o.endpoint.Do(v.Context(), c.Service, r)
-	if err != nil || answer.Refused == 0 {
-		return answer, 0, err
-	}
-	r.Force = true
-	forced, err := o.endpoint.Do(v.Context(), c.Service, r)
-	return answer, forced.Changed - answer.Changed, err
+	return a.endpoint.Do(v.Context(), c.Service, r)
 }
 
-func (c *console) confirming(o stepAction) handler {
+// asking prepares an order, and shows it with the button that confirms it.
+func (c *console) asking(a stepAction) handler {
 	return func(v *visit) (*page, error) {
-		r, selected, err := c.request(v)
+		r, selected, err := c.request(v, a)
 		if err != nil {
 			return nil, err
 		}
-		r.Force = o.Path == letThroughPath
-		view := confirmView{stepAction: o, Selection: selected, Filter: engine.FilterFlags(r.Filter), Back: v.back()}
-		if len(r.IDs) == 0 {
-			// The order takes the jobs that were counted, however long the operator thinks about it.
-			r.Filter.Until = flow.Earliest(r.Filter.Until, time.Now())
-			selected.Set("until", r.Filter.Until.Format(time.RFC3339Nano))
-			if !r.Filter.Since.IsZero() {
-				selected.Set("since", r.Filter.Since.Format(time.RFC3339Nano))
-			}
+		answer, err := c.place(v, a, r)
+		if err != nil {
+			return nil, err
 		}
-		view.Answer, view.Late, err = c.try(v, o, r)
-		view.Listed = view.Results
-		slices.SortStableFunc(view.Listed, func(a, b engine.Result) int { return min(len(b.Refusal), 1) - min(len(a.Refusal), 1) })
-		view.Listed = view.Listed[:min(len(view.Listed), pageLength)]
-		view.Unlisted = view.Changed + view.Refused - len(view.Listed)
-		return &page{template: "confirm", Title: o.Verb, Section: "jobs", Body: view}, err
+		view, err := c.readOrder(v, answer.Order)
+		if err != nil {
+			return nil, err
+		}
+		view.Filter = filterWords(selected)
+		view.News, err = c.newsSince(v, v.Form.Get("seen"))
+		return view.page(), err
 	}
 }
 
-func (c *console) actionHandler(o stepAction) handler {
+// newsSince says what has become of a step since a page showed it with that mark, or returns "".
+func (c *console) newsSince(v *visit, mark string) (string, error) {
+	step, err := c.Engine.Store().Step(v.Context(), rules.MarkedStep(mark))
+	if errors.Is(err, flow.ErrNotFound) || err == nil && rules.Mark(&step) == mark {
+		return "", nil
+	} else if err != nil {
+		return "", err
+	}
+	news := fmt.Sprintf("Nothing was done, because %s has changed since the page showed it. It is now %s.",
+		display.Name(step.Name), strings.ToLower(badgeOf(string(step.State)).Label))
+	for _, event := range slices.Backward(step.Events) {
+		if event.By != "" {
+			news += fmt.Sprintf(" The last to act on it was %s, at %s", event.By, c.clock(event.At))
+			return strings.TrimSuffix(news+": "+event.Detail, ": ") + ".", nil
+		}
+	}
+	return news, nil
+}
+
+// ordering confirms the order that a form names. A form that names none gets the question.
+func (c *console) ordering(a stepAction) handler {
 	return func(v *visit) (*page, error) {
-		r, selected, err := c.request(v)
+		id := v.Form.Get("order")
+		if id == "" {
+			return c.orderAtOnce(v, a)
+		}
+		answer, err := c.place(v, a, engine.Request{Order: id, Note: strings.TrimSpace(v.Form.Get("note")), Force: v.Form.Has("force")})
 		if err != nil {
 			return nil, err
 		}
-		r.Force = r.Force || o.Path == letThroughPath
-		trial, late, err := c.try(v, o, r)
-		if err != nil {
-			return nil, err
-		}
-		confirmed, err := strconv.Atoi(v.Form.Get("confirmed"))
-		if r.Force {
-			counted, _ := strconv.Atoi(v.Form.Get("force"))
-			confirmed += counted
-		}
-		confirm := link(o.Path+"?"+selected.Encode(), "back", v.back())
-		if err != nil && (!o.Safe || trial.Changed > 1 || late > 0) {
-			return v.redirect(confirm)
-		} else if !o.Safe && trial.Changed > confirmed {
-			c.sessions.flash(v, "More steps match than you confirmed, so nothing was done. This is the new count.")
-			return v.redirect(confirm)
-		}
-		// Closing the tab does not leave an order half done.
-		answer, err := o.endpoint.Do(context.WithoutCancel(v.Context()), c.Service, r)
-		if err != nil {
-			return nil, fmt.Errorf("after %s: %w", flow.Plural(answer.Changed, "step"), err)
-		}
-		c.sessions.flash(v, o.report(answer))
-		return v.redirect(v.back())
+		return c.tell(v, a, answer)
 	}
 }
 
-func (o stepAction) report(a engine.Answer) string {
-	sentences := []string{flow.Plural(a.Changed, "step") + " " + o.Done + "."}
-	if a.Changed == 0 {
-		sentences[0] = "Nothing was " + o.Done + "."
-	}
-	if at := slices.IndexFunc(a.Results, func(r engine.Result) bool { return r.Refusal != "" }); at >= 0 {
-		sentences = append(sentences, fmt.Sprintf("%s left alone: %s.", number(a.Refused), a.Results[at].Refusal))
-	}
-	if at := slices.IndexFunc(a.Results, func(r engine.Result) bool { return r.Note != "" }); at >= 0 {
-		sentences = append(sentences, fmt.Sprintf("%s: %s.", a.Results[at].Name, a.Results[at].Note))
-	}
-	return strings.Join(append(sentences, a.Notes...), " ")
-}
-
-func (c *console) switching(e api.Endpoint[api.ConnectorRequest, engine.ConnectorStatus], report string) handler {
-	return func(v *visit) (*page, error) {
-		status, err := e.Do(v.Context(), c.Service, api.ConnectorRequest{Connector: flow.Address(v.Form.Get("connector"))})
-		if err != nil {
-			return nil, err
-		}
-		text := fmt.Sprintf(report, status.Connector)
-		if status.Paused && status.Deadline != nil {
-			text += " " + status.Deadline.Warning(c.clock)
-		}
-		c.sessions.flash(v, text)
-		return v.redirect(v.back())
-	}
-}
-
-func (c *console) silence(v *visit) (*page, error) {
-	request := api.SilenceRequest{ConnectorRequest: api.ConnectorRequest{Connector: flow.Address(v.Form.Get("connector"))}, For: v.Form.Get("for")}
-	silence, err := api.Silence.Do(v.Context(), c.Service, request)
+// orderAtOnce takes a press of a button as the confirmation, if that is safe and is for one step that is as it was shown.
+func (c *console) orderAtOnce(v *visit, a stepAction) (*page, error) {
+	r, selected, err := c.request(v, a)
 	if err != nil {
 		return nil, err
 	}
-	report := fmt.Sprintf("Alerts about %s go out again.", silence.Connector)
-	if silence.Until.After(time.Now()) {
-		report = fmt.Sprintf("Alerts about %s are held back until %s.", silence.Connector, c.clock(silence.Until))
+	r.Seen, selected["id"] = v.Form.Get("seen"), r.IDs
+	question := link(a.Path+"?"+selected.Encode(), "seen", r.Seen, "back", v.back())
+	if !a.Safe {
+		return v.redirect(question)
 	}
-	c.sessions.flash(v, report)
+	if r.Seen != "" {
+		r.Key = fmt.Sprint("console ", a.Path, selected.Encode(), r.Seen) // so a second press finds the order of the first
+	}
+	answer, err := c.place(v, a, r)
+	if err != nil {
+		return nil, err
+	}
+	if answer.Changed > 1 || slices.ContainsFunc(answer.Results, func(r engine.Result) bool { return r.Fate.NeedsForce() || r.Fate == store.FateChanged }) {
+		return v.redirect(question)
+	}
+	if answer.Changed == 1 {
+		answer, err = c.place(v, a, engine.Request{Order: answer.Order, Note: strings.TrimSpace(v.Form.Get("note"))})
+	}
+	if err != nil {
+		return nil, err
+	} else if answer.Changed == 0 && r.Seen != "" {
+		return v.redirect(question)
+	}
+	return c.tell(v, a, answer)
+}
+
+// tell leads back to the page that the operator came from, and says there what the order did.
+func (c *console) tell(v *visit, a stepAction, answer engine.Answer) (*page, error) {
+	sentences := []string{flow.Plural(answer.Changed, "step") + " " + a.Done + "."}
+	if answer.Changed == 0 {
+		sentences[0] = "Nothing was " + a.Done + "."
+	} else if answer.Repeated {
+		o, err := c.Engine.Store().Order(v.Context(), answer.Order)
+		if err != nil {
+			return nil, err
+		}
+		sentences = append(sentences, fmt.Sprintf("That was done at %s by %s, and not a second time.", c.clock(o.At), o.By))
+	}
+	if at := slices.IndexFunc(answer.Results, func(r engine.Result) bool { return r.Refusal != "" }); at >= 0 {
+		sentences = append(sentences, fmt.Sprintf("%s left alone: %s.", number(answer.Refused), withoutCommand(answer.Results[at].Refusal)))
+	}
+	if at := slices.IndexFunc(answer.Results, func(r engine.Result) bool { return r.Note != "" }); at >= 0 {
+		sentences = append(sentences, fmt.Sprintf("%s: %s.", answer.Results[at].Name, withoutCommand(answer.Results[at].Note)))
+	}
+	c.sessions.flash(v, strings.Join(append(sentences, answer.Notes...), " "))
 	return v.redirect(v.back())
 }

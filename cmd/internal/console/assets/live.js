@@ -2,14 +2,17 @@
 // selection, open details and scroll stay as they are. Every page also works without it.
 'use strict';
 
-const QUICK = 700, SLOW = 3000, PATIENCE = 15000, FLASH = 10000;
+const QUICK = 700, SLOW = 3000, PATIENCE = 15000, FLASH = 10000, DOUBLE_CLICK = 600;
 const byId = id => document.getElementById(id);
 const parse = html => new DOMParser().parseFromString(html, 'text/html');
+const live = 'live' in document.body.dataset;
 
 let etag = '', wait = QUICK, timer, flashTimer, held = false, lastHeard = new Date();
 // skew is how far the server's clock is ahead. round tells a poll that it has been overtaken.
 let skew = 0, round = 0;
-let centred;
+// busy has the buttons whose forms are on their way. The page stands still until stillUntil.
+const busy = new Set();
+let stillUntil = 0, centred;
 
 function morph(old, fresh) {
   if (old.nodeType !== Node.ELEMENT_NODE) {
@@ -90,7 +93,7 @@ function pulse(state) {
 
 async function poll() {
   clearTimeout(timer);
-  if (held || document.hidden) return;
+  if (held || busy.size || document.hidden || !live) return;
   const mine = ++round, started = Date.now();
   let trouble = '';
   try {
@@ -117,24 +120,47 @@ async function poll() {
   timer = setTimeout(poll, trouble ? SLOW : Math.max(wait, Math.min(5 * (Date.now() - started), PATIENCE)));
 }
 
-// act sends a form without leaving the page, unless the answer is another page.
+// send returns where a form's answer leads, or throws what to tell the operator. A request that fails
+// may have arrived all the same, so it first asks whether anybody is there.
+async function send(form, button) {
+  const action = button?.getAttribute('formaction') ?? form.getAttribute('action');
+  const body = new URLSearchParams(new FormData(form, button));
+  const there = await fetch('/healthz', {cache: 'no-store', signal: AbortSignal.timeout(PATIENCE)}).catch(() => null);
+  if (!there?.ok) throw new Error('Waybill cannot be reached, so nothing was done. Try again when it is back.');
+  // An order of a million steps takes its time, but a live page must not stand still for good.
+  const signal = live ? AbortSignal.timeout(4 * PATIENCE) : null;
+  const response = await fetch(action, {method: 'POST', body, signal, headers: {'Waybill-Form': '1'}}).catch(() => null);
+  if (response?.status === 204) return new URL(response.headers.get('Location'), location);
+  const problem = parse(await response?.text().catch(() => '') ?? '').getElementById('problem')?.textContent;
+  if (problem) throw new Error(problem);
+  if (response?.status < 500) throw new Error(`That was refused (${response.status}), so nothing was done.`);
+  throw new Error('Waybill did not answer, so that may or may not have been done. Pressing again does nothing twice.');
+}
+
+// act sends a form without leaving the page, unless the answer is another page. The page stands still for
+// as long as a double click takes, so that the second click meets the same button, which is busy.
 async function act(form, button) {
-  const action = button.getAttribute('formaction') ?? form.getAttribute('action');
-  form.ariaBusy = 'true';
+  stillUntil = performance.now() + DOUBLE_CLICK;
+  busy.add(button);
+  round++;
+  button?.setAttribute('aria-busy', 'true');
   try {
-    const response = await fetch(action, {method: 'POST', body: new URLSearchParams(new FormData(form, button))});
-    const page = parse(await response.text());
-    if (!response.ok) return flash(page.getElementById('problem')?.textContent ?? `That was refused (${response.status}).`);
-    if (new URL(response.url).pathname !== location.pathname) return location.assign(response.url);
-    flash(page.getElementById('flash').textContent);
+    const to = await send(form, button);
+    while (performance.now() < stillUntil) await new Promise(resolve => setTimeout(resolve, stillUntil - performance.now()));
+    if (!live || to.pathname !== location.pathname) return location.assign(to);
+    const html = await fetch(to).then(response => response.text()).catch(() => '');
+    const page = parse(html), told = page.getElementById('flash');
+    if (!told) throw new Error('Waybill has taken that, but has not answered since.');
+    flash(told.textContent);
     show(page);
     [etag, wait, held] = ['', QUICK, false];
-    poll();
-  } catch {
-    flash('Waybill did not answer, so that may not have been done.');
+  } catch (error) {
+    flash(error.message);
   } finally {
-    form.ariaBusy = null;
+    button?.removeAttribute('aria-busy');
+    busy.delete(button);
   }
+  poll();
 }
 
 // centre scrolls a graph that is wider than the screen to the page's connector, or else to the worst trouble.
@@ -151,12 +177,20 @@ function centre() {
 document.documentElement.classList.add('scripted');
 if (byId('flash')) flash(byId('flash').textContent);
 
-if ('live' in document.body.dataset) {
-  document.addEventListener('submit', event => {
-    if (!event.target.matches('#act, [data-in-place]')) return;
-    event.preventDefault();
-    if (!event.target.ariaBusy) act(event.target, event.submitter);
+document.addEventListener('submit', event => {
+  if (!event.target.matches('#act, #order, [data-in-place]')) return;
+  event.preventDefault();
+  if (!busy.has(event.submitter)) act(event.target, event.submitter);
+});
+// A second click or a key that is held down was not meant for a button that has only just come there.
+for (const type of ['click', 'keydown']) {
+  document.addEventListener(type, event => {
+    const again = event.detail > 1 || event.repeat && event.key === 'Enter';
+    if (again && event.target.closest('button')?.form) event.preventDefault();
   });
+}
+
+if (live) {
   document.addEventListener('change', ({target}) => {
     if (target.id === 'tick-all') target.form.querySelectorAll('[name=id]').forEach(box => box.checked = target.checked);
   });
