@@ -52,13 +52,13 @@ func (a ownAcks) Checkpoint(ctx context.Context, id string) (flow.Address, []byt
 
 func (a acks) Ack(ctx context.Context, id string, r flow.Receipt, refusal *flow.Failure) error {
 	r, refusal = a.cleanReceipt(r), a.clean(refusal)
-	found, known := false, true
+	known := true
 	var contradiction *flow.Failure
 	var connector flow.ConnectorID
 	var name string
-	err := a.store.Change(ctx, []string{id}, func(m rules.Machine, s *record.Step) rules.Changes {
+	found, err := a.store.Ack(ctx, id, func(m rules.Machine, s *record.Step) rules.Changes {
 		// Without the connector's rule, the ack would end the step and skip its blue path.
-		found, known = true, a.lane(s.ConnectorID).binding() != nil
+		known = a.lane(s.ConnectorID).binding() != nil
 		if !known {
 			return rules.Changes{}
 		}

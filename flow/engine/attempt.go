@@ -172,7 +172,7 @@ func (a *attempt) delivery() (flow.Delivery, error) {
 	}
 	var err error
 	if a.Loaded == nil {
-		a.Loaded, err = e.store.Payload(a.ctx, a.Payload)
+		a.Loaded, err = e.store.ClaimedPayload(a.ctx, a.Claim)
 		if err != nil {
 			return flow.Delivery{}, flow.AsFailure(err)
 		}

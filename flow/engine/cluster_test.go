@@ -128,6 +128,25 @@ func TestNodesKeepOrderAndQuotaTogether(t *testing.T) {
 	same(t, "sent", got, want[:30]...)
 }
 
+func TestNodesKeepOneRate(t *testing.T) {
+	file := usual("rate: 2/m")
+	all := nodes(t, file, file)
+	for i := range 8 {
+		all[i%2].Put("f/in", "a", "")
+	}
+	for want := 1; want <= 8; want++ {
+		sent := 0
+		for _, r := range all {
+			r.Advance(0)
+			sent += len(r.Partner("f/out").Sends())
+		}
+		equal(t, "sent", sent, want)
+		for _, r := range all {
+			r.Jump(30 * second)
+		}
+	}
+}
+
 func TestNodesPollOneAtATimeAndShareAPause(t *testing.T) {
 	all := nodes(t, usual(""), usual(""))
 	a, b := all[0], all[1]

@@ -139,6 +139,9 @@ func (l *lane) terms() store.Terms {
 		t.Free, _ = b.pace.allow(now, l.freeWorkers(), l.workers)
 		t.Verdict = l.outage.verdict
 	}
+	if l.engine.store.Shared() {
+		t.Rate, t.Digest = b.pace.rate, b.pace.burst.Count > 0 && t.Free == maxDigest
+	}
 	return t
 }
 

@@ -1,11 +1,8 @@
 package engine
 
 import (
-	"math"
 	"slices"
 	"time"
-
-	"golang.org/x/time/rate"
 
 	"github.com/waybill-flow/waybill/flow"
 	"github.com/waybill-flow/waybill/flow/config"
@@ -17,36 +14,26 @@ const maxDigest = 2000
 
 // pace applies a connector's `rate` and `burst`. Its lane's lock guards it.
 type pace struct {
-	limiter *rate.Limiter
-	// counted is the latest time that the limiter has been told.
-	counted time.Time
-	burst   flow.Burst
+	rate  rules.Rate
+	left  rules.Allowance
+	burst flow.Burst
 	// singles are the single sends within the burst's window, and last is the latest send of any kind.
 	singles []time.Time
 	last    time.Time
 }
 
 func newPace(node *config.Node) pace {
-	p := pace{burst: node.Traits.Burst}
-	if node.Rate.Count > 0 {
-		// Attempts are spread evenly. Only those of a hundredth of a second start together.
-		perSecond := float64(node.Rate.Count) / node.Rate.Period.Seconds()
-		p.limiter = rate.NewLimiter(rate.Limit(perSecond), max(1, int(perSecond/100)))
-	}
-	return p
+	return pace{rate: rules.NewRate(node.Rate.Count, node.Rate.Period), burst: node.Traits.Burst}
 }
 
 // allow returns how many steps may start now on the free workers, and the first time at which one may.
 func (p *pace) allow(now time.Time, free, busy int) (n int, opens time.Time) {
-	if p.limiter != nil {
-		if rules.Rewind(now, &p.counted) {
-			p.limiter.SetLimitAt(now, p.limiter.Limit()) // or it would wait for the clock to catch up
+	if p.rate.Interval > 0 {
+		allowed, opens := p.rate.Allow(&p.left, now)
+		if allowed == 0 {
+			return 0, opens
 		}
-		tokens := p.limiter.TokensAt(now)
-		if tokens < 1 {
-			return 0, now.Add(time.Duration(math.Ceil((1-tokens)/float64(p.limiter.Limit())*1e9)) + time.Microsecond)
-		}
-		free = min(free, int(tokens))
+		free = min(free, allowed)
 	}
 	if p.burst.Count == 0 || free <= 0 {
 		return free, now
@@ -81,10 +68,7 @@ func (p *pace) take(now time.Time, n int) (digest bool) {
 		}
 		p.last = now
 	}
-	if p.limiter != nil {
-		p.limiter.ReserveN(now, sends)
-		p.counted = now
-	}
+	p.rate.Take(&p.left, now, sends)
 	return digest
 }
 

@@ -55,7 +55,7 @@ type Arrival struct {
 func (s *Store) Accept(ctx context.Context, a Arrival) (accepted flow.Accepted, err error) {
 	k := arrivalKey{a.Source, a.Key}
 	var fenced bool
-	err = s.submit(ctx, op{arrival: k, run: func(b *batch) error {
+	err = s.submit(ctx, op{arrival: k, makesJob: true, overlaps: true, run: func(b *batch) error {
 		fenced = b.fenced(a.Origin)
 		if fenced {
 			return nil
@@ -112,7 +112,7 @@ func (s *Store) Accept(ctx context.Context, a Arrival) (accepted flow.Accepted, 
 func (s *Store) Admit(ctx context.Context, o Origin, name string, via record.Via, change Transition) (step string, err error) {
 	var fenced bool
 	err = s.write(ctx, func(b *batch) error {
-		fenced = b.fenced(o)
+		fenced, step = b.fenced(o), ""
 		if fenced || b.arrival(arrivalKey{o.Source, o.Key}) != nil {
 			return nil
 		}

@@ -27,8 +27,12 @@ type op struct {
 	// steps, by their IDs, and arrival are what run will ask for, so that they can be read together.
 	steps   []string
 	arrival arrivalKey
-	err     error
-	done    chan error
+	// makesJob says that it is likely to make one.
+	makesJob bool
+	// overlaps lets it run in an optimistic transaction, where it may see rows that are out of date and then run again.
+	overlaps bool
+	err      error
+	done     chan error
 }
 
 // write runs an operation in the next transaction, and returns once that is synced. A context that ends
@@ -74,6 +78,8 @@ type batch struct {
 	pending []pendingRows
 	// marksChecked says that this connection is known not to have lost commits.
 	marksChecked bool
+	// optimistic says that the transaction works without the turn for as long as it can. See postgres_turn.go.
+	optimistic bool
 
 	cache
 	transaction
@@ -95,6 +101,8 @@ type transaction struct {
 	// wrote says that a row has changed, and mark is what the store's will be after the commit.
 	wrote bool
 	mark  mark
+	// version is that of the rows which it writes. It is nil on an embedded store.
+	version *version
 }
 
 func newBatch(s *Store) *batch {
@@ -129,6 +137,7 @@ func (b *batch) begin() {
 func (b *batch) commit(ops ...op) error {
 	defer b.cancel()
 	b.transact(ops)
+	b.optimistic = false
 	if b.err != nil {
 		return b.err
 	}
@@ -169,8 +178,12 @@ func (b *batch) transact(ops []op) {
 // prefetch reads together what operations will ask for.
 func (b *batch) prefetch(ops []op) {
 	var steps []int64
+	var jobs int
 	arrivals := map[flow.Address][]string{}
 	for _, o := range ops {
+		if o.makesJob {
+			jobs++
+		}
 		for _, id := range o.steps {
 			_, key := parseID(id)
 			steps = append(steps, key)
@@ -178,6 +191,9 @@ func (b *batch) prefetch(ops []op) {
 		if k := o.arrival; k.key != "" {
 			arrivals[k.source] = append(arrivals[k.source], k.key)
 		}
+	}
+	if b.store.Shared() && jobs > 0 && b.err == nil {
+		b.store.cluster.expectJobs(b.ctx, jobs)
 	}
 	b.loadSteps(steps)
 	for source, keys := range arrivals {

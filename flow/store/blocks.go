@@ -29,12 +29,16 @@ func (b *batch) visit(connector flow.Address, key int64) {
 	}
 }
 
+// summarizeBlocks sums up the blocks from the last summary on, up to the key $1.
+var summarizeBlocks = fmt.Sprintf(`INSERT INTO blocks (block, earliest, latest, names)
+	SELECT id / %d, min(received), max(received), string_agg(name, '/') FROM jobs
+	WHERE id >= (SELECT coalesce(max(block) + 1, 0) FROM blocks) * %[1]d AND id < $1 GROUP BY 1`, int64(blockKeys))
+
 // summarizeBlockBefore sums up the last block, if key is the first of a new one.
 func (b *batch) summarizeBlockBefore(key int64) {
 	if key%blockKeys == 0 {
 		b.flush()
-		b.exec(`INSERT INTO blocks (block, earliest, latest, names) SELECT $1, min(received), max(received), string_agg(name, '/')
-			FROM jobs WHERE id >= $2 AND id < $3 HAVING count(*) > 0`, key>>blockBits-1, key-blockKeys, key)
+		b.exec(summarizeBlocks, key)
 	}
 }
 

@@ -22,6 +22,13 @@ func (c *cache) forget() {
 	*c = cache{jobs: map[int64]*jobRow{}, steps: map[int64]*stepRow{}, lastBlock: map[flow.Address]int64{}, leased: map[flow.ConnectorID]bool{}}
 }
 
+// keepOnlyRows drops all whose truth PostgreSQL cannot check by a version.
+func (c *cache) keepOnlyRows() {
+	jobs, steps := c.jobs, c.steps
+	c.forget()
+	c.jobs, c.steps = jobs, steps
+}
+
 func (c *cache) hold(s *stepRow) {
 	c.steps[s.key] = s
 	s.job.held++
@@ -43,7 +50,7 @@ func (b *batch) evict() {
 	for _, s := range b.touchedSteps {
 		s.touched = false
 		s.payload = nil
-		if s.State != record.Sending {
+		if s.State != record.Sending || b.store.Shared() && !b.hasWritten(s) {
 			b.drop(s)
 		}
 	}
@@ -53,4 +60,9 @@ func (b *batch) evict() {
 			delete(b.jobs, j.key)
 		}
 	}
+}
+
+// hasWritten says that this node is sending a step, and knows the versions of its row and its job's.
+func (b *batch) hasWritten(s *stepRow) bool {
+	return s.version != nil && s.job.version != nil && s.Running.Node == b.store.nodeID()
 }

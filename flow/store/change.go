@@ -24,6 +24,20 @@ func (s *Store) Change(ctx context.Context, steps []string, change Transition) e
 	})
 }
 
+// Ack is Change for a partner's word on one step. The transition may first see a step that is out of date,
+// and is then run again.
+func (s *Store) Ack(ctx context.Context, id string, change Transition) (found bool, err error) {
+	err = s.submit(ctx, op{steps: []string{id}, overlaps: true, run: func(b *batch) error {
+		step := b.step(id)
+		found = step != nil
+		if found {
+			b.apply(step, change)
+		}
+		return nil
+	}})
+	return found, err
+}
+
 func (b *batch) machine(s *stepRow) rules.Machine { return b.queueOf(s.address).Rule.At(b.now) }
 
 func (b *batch) apply(s *stepRow, change Transition) {
@@ -118,15 +132,21 @@ func (b *batch) held(c *Claim) *stepRow {
 
 // whileHeld is write for an operation that only the running attempt may make.
 func (s *Store) whileHeld(ctx context.Context, c *Claim, run func(*batch, *stepRow)) error {
+	return s.submitWhileHeld(ctx, op{}, c, run)
+}
+
+func (s *Store) submitWhileHeld(ctx context.Context, o op, c *Claim, run func(*batch, *stepRow)) error {
 	lost := false
-	err := s.write(ctx, func(b *batch) error {
+	o.steps = []string{c.Step}
+	o.run = func(b *batch) error {
 		step := b.held(c)
 		lost = step == nil
 		if !lost {
 			run(b, step)
 		}
 		return nil
-	}, c.Step)
+	}
+	err := s.submit(ctx, o)
 	if err == nil && lost {
 		return ErrLostClaim
 	}
@@ -135,7 +155,7 @@ func (s *Store) whileHeld(ctx context.Context, c *Claim, run func(*batch, *stepR
 
 // Checkpoint stores what a running attempt needs the next to know.
 func (s *Store) Checkpoint(ctx context.Context, c *Claim, checkpoint []byte) error {
-	return s.whileHeld(ctx, c, func(b *batch, step *stepRow) {
+	return s.submitWhileHeld(ctx, op{overlaps: true}, c, func(b *batch, step *stepRow) {
 		step.Checkpoint = checkpoint
 		b.saveStep(step)
 		// From here a crash may hide a delivery, which an older step must not overwrite.
@@ -167,7 +187,7 @@ func (s *Store) Finish(ctx context.Context, endings ...Ending) error {
 		return writeChunks(ctx, s, endings, Ending.steps, (*batch).finish)
 	}
 	e := endings[0]
-	return s.submit(ctx, op{steps: e.steps(), arrival: e.uniqueKey(), run: func(b *batch) error {
+	return s.submit(ctx, op{steps: e.steps(), arrival: e.uniqueKey(), overlaps: true, run: func(b *batch) error {
 		b.finish(e)
 		return nil
 	}})

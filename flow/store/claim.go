@@ -18,6 +18,7 @@ type connectorQueue struct {
 	refill, claim bool
 	// nonePublished is set once the table published is known to have no row of the connector.
 	nonePublished bool
+	payloads      *payloadGroup
 }
 
 // goneRule serves the steps of a connector that is not in the flow file. Nothing says that its partner
@@ -34,6 +35,9 @@ func (b *batch) queueOf(connector flow.Address) *connectorQueue {
 		if q.Rule == nil {
 			q.Rule = goneRule
 		}
+		if b.optimistic && q.needsTurnFirst() {
+			b.fail(errConflict)
+		}
 		b.queues[connector] = q
 	}
 	return q
@@ -42,10 +46,10 @@ func (b *batch) queueOf(connector flow.Address) *connectorQueue {
 // Claim starts the due steps of a connector, as far as its terms allow. New steps and ended attempts
 // do the same by themselves; this is for the passing of time.
 func (s *Store) Claim(ctx context.Context, connector flow.Address) error {
-	return s.write(ctx, func(b *batch) error {
+	return s.submit(ctx, op{overlaps: true, run: func(b *batch) error {
 		b.queueOf(connector).claim = true
 		return nil
-	})
+	}})
 }
 
 // afterLeaving frees what a step held in the state that it has just left: a worker, its place in the order, a unit of quota.
@@ -116,11 +120,21 @@ func (b *batch) dispatch() {
 func (q *connectorQueue) wantsClaim() bool { return q.claim || q.refill && q.startsFromTable() }
 
 // startsFromTable says that a new step cannot start at once, since stored ones may have to go first.
-func (q *connectorQueue) startsFromTable() bool { return q.Backlog || q.Ordered || q.Quota > 0 }
+func (q *connectorQueue) startsFromTable() bool {
+	return q.Backlog || q.Ordered || q.Quota > 0 || q.Rate.Interval > 0
+}
 
 // claim starts the stored steps of a connector that are due, and notes when the next will be.
 func (b *batch) claim(connector flow.Address, q *connectorQueue) {
 	q.Complete = true
+	if q.Rate.Interval > 0 {
+		b.claimAtRate(connector, q)
+	} else {
+		b.claimStored(connector, q)
+	}
+}
+
+func (b *batch) claimStored(connector flow.Address, q *connectorQueue) {
 	if q.Quota > 0 && !b.withinQuota(connector, q) {
 		return
 	}
@@ -136,12 +150,7 @@ func (b *batch) claim(connector flow.Address, q *connectorQueue) {
 	if q.Verdict != nil {
 		limit = Chunk
 	}
-	steps := b.findSteps(`WHERE connector = $1 AND due IS NOT NULL AND due <= $2 ORDER BY due, id LIMIT $3`,
-		string(connector), b.now.UnixNano(), limit)
-	if len(steps) == 0 {
-		// A queued step is due whatever its time says: the clock may have been set back.
-		steps = b.findSteps(openSteps+`ORDER BY id LIMIT $3`, string(connector), string(record.Queued), limit)
-	}
+	steps, next := b.dueSteps(connector, limit)
 	for _, s := range steps {
 		if !b.start(q, s) {
 			q.Held = true
@@ -150,11 +159,7 @@ func (b *batch) claim(connector flow.Address, q *connectorQueue) {
 			}
 		}
 	}
-	b.flush()
-	for _, due := range b.keys(`SELECT CASE WHEN state = 'queued' THEN $2 ELSE due END FROM steps
-		WHERE connector = $1 AND due IS NOT NULL ORDER BY steps.due LIMIT 1`, string(connector), b.now.UnixNano()) {
-		q.Due = timeOf(due)
-	}
+	q.Due = flow.Earliest(next, b.firstDueAtHand(connector))
 }
 
 // openSteps repeats the condition of the index steps_open, so that it is used.
@@ -195,12 +200,14 @@ func (b *batch) start(q *connectorQueue, s *stepRow) bool {
 		b.exec(`INSERT INTO quota (step, connector, at) VALUES ($1, $2, $3) ON CONFLICT (step) DO UPDATE SET at = excluded.at`,
 			s.key, string(s.address), b.now.UnixNano())
 	}
-	q.Claims = append(q.Claims, &Claim{
+	c := &Claim{
 		Step: s.ID, Job: s.Job, Attempt: s.Running.ID, Connector: s.address, Via: s.Via, Content: s.Content,
 		Received: s.Received, Checkpoint: s.Checkpoint, NotArrived: s.Cycle.NotArrived,
 		Takeovers: s.Takeovers, Repeated: s.Tries > 0, Key: s.job.Key, Alone: alone,
 		Loaded: s.payload, Behind: s.Behind, Final: need == rules.NeedsFinalTry, PassedOn: s.PassedOn, ToAnswer: s.ToAnswer,
-	})
+	}
+	q.groupPayload(c)
+	q.Claims = append(q.Claims, c)
 	return true
 }
 

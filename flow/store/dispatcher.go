@@ -32,6 +32,9 @@ type Terms struct {
 	// Quota allows that many deliveries per QuotaPeriod, unless it is zero.
 	Quota       int
 	QuotaPeriod time.Duration
+	// Rate is set where nodes share one. Digest says that the steps which start now make one send.
+	Rate   rules.Rate
+	Digest bool
 	// Verdict is set while the connector is down.
 	Verdict *rules.Verdict
 	// Listening says which of the waits that are overdue may end.
@@ -65,6 +68,8 @@ type Claim struct {
 	Loaded *Payload
 	// Destination is set by the engine for a step that overwrites.
 	Destination string
+
+	payloads *payloadGroup
 }
 
 // News is what a transaction did that the engine must act on.

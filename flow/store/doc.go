@@ -21,15 +21,20 @@
 //
 // A job whose payloads retention has removed is still read, but no operation finds it.
 //
-// Keys grow in the order of arrival, and retention does not free one for another job.
+// A job that arrives after another was accepted has a greater key, and retention does not free a key for another
+// job. On PostgreSQL keys have gaps, and jobs that arrive together may be committed out of order, unless they
+// are on their way to an ordered connector.
 //
 // [Store.Verify] checks the stored counts and payloads against the steps.
 //
 // # Rules for code in this package
 //
 // There is one writer. It runs the operations that are waiting in one transaction, a batch, so that they
-// share a sync. On PostgreSQL each node has a writer, and a lock lets only one of them work at a time.
-// Queries outside the writer see only what has been committed.
+// share a sync. Queries outside the writer see only what has been committed.
+//
+// On PostgreSQL each node has a writer, and an operation still behaves as if there were one. It runs with the
+// turn, a lock on the whole store, unless it sets op.overlaps. Only the few that every message needs do so:
+// they may read what is out of date, and then run again. postgres_turn.go explains this.
 //
 // The closure given to write must be repeatable. If any operation of a batch fails, the transaction is undone
 // and the others run again. So a closure sets its results afresh each time, changes nothing outside the
@@ -47,7 +52,8 @@
 // itself before a statement that must see waiting rows, as findSteps does. The lookups by key (step, job,
 // arrival) need none, because they look in memory first.
 //
-// The cache outlives a transaction. It is dropped when one fails, or when another node may have written.
+// The cache outlives a transaction, and is dropped when one fails. On PostgreSQL it keeps only jobs and steps,
+// whose versions are checked. So ask for them by the lookups before reading b.jobs or b.steps.
 //
 // Tables and cbor tags are the store's format. A change to the tables needs a migration in schema.go, and
 // a tag is never renumbered.

@@ -62,7 +62,8 @@ type jobRow struct {
 	Stripped bool  `cbor:"180,keyasint,omitempty"`
 	ToStrip  int64 `cbor:"181,keyasint,omitempty"`
 
-	key int64
+	key     int64
+	version *version
 	// listing is set in a new job that stands for a failed listing.
 	listing bool
 	// refIsKey is set in a new job that is found by its key. refs.go explains this.
@@ -107,20 +108,28 @@ func scanJobs(list *[]*jobRow) func(*sql.Rows) error {
 }
 
 func (b *batch) newJob(source flow.Address) *jobRow {
-	b.lastJob = b.lastJobNumber() + 1
-	b.summarizeBlockBefore(b.lastJob << stepBits)
-	b.visit(source, b.lastJob<<stepBits)
-	j := &jobRow{key: b.lastJob << stepBits, Stamp: newIDPrefix(), Source: source, Received: b.now, unwritten: true}
+	key := b.nextJobNumber() << stepBits
+	b.visit(source, key)
+	j := &jobRow{key: key, Stamp: newIDPrefix(), Source: source, Received: b.now, unwritten: true}
 	b.jobs[j.key] = j
 	b.saveJob(j)
 	return j
+}
+
+func (b *batch) nextJobNumber() int64 {
+	if b.store.Shared() {
+		return b.store.cluster.nextJobNumber(b)
+	}
+	b.lastJob = b.lastJobNumber() + 1
+	b.summarizeBlockBefore(b.lastJob << stepBits)
+	return b.lastJob
 }
 
 func (b *batch) lastJobNumber() int64 {
 	if b.lastJob != 0 {
 		return b.lastJob
 	}
-	// Retention notes the last number, so that none is used twice.
+	// Retention and nodes note the last number, so that none is used twice.
 	var stored, noted int64
 	b.row(`SELECT coalesce(max(id), 0), coalesce((SELECT value FROM meta WHERE name = 'last_job'), '0') FROM jobs`, nil, &stored, &noted)
 	return max(stored>>stepBits, noted)
@@ -128,17 +137,14 @@ func (b *batch) lastJobNumber() int64 {
 
 // notePurged keeps the number of a removed job from being given out again.
 func (b *batch) notePurged(j *jobRow) {
-	var noted int64
-	b.row(`SELECT value FROM meta WHERE name = 'last_job'`, nil, &noted)
-	if noted < j.key>>stepBits {
-		b.setMeta("last_job", strconv.FormatInt(j.key>>stepBits, 10))
-	}
+	b.exec(`INSERT INTO meta (name, value) VALUES ('last_job', $1) ON CONFLICT (name) DO UPDATE SET value = excluded.value
+		WHERE CAST(meta.value AS BIGINT) < CAST(excluded.value AS BIGINT)`, strconv.FormatInt(j.key>>stepBits, 10))
 }
 
 // record is job for retention and handovers, which also find a stripped one.
 func (b *batch) record(key int64) *jobRow {
-	if j := b.jobs[key]; j != nil {
-		return j
+	if b.hasJob(key) {
+		return b.jobs[key]
 	}
 	j := &jobRow{key: key}
 	if !b.row(`SELECT body FROM jobs WHERE id = $1`, args{key}, decoded{j}) {
@@ -156,7 +162,7 @@ func (b *batch) job(key int64) *jobRow {
 
 // loadJobs reads those of the jobs that are not at hand.
 func (b *batch) loadJobs(keys []int64) {
-	keys = slices.DeleteFunc(keys, func(key int64) bool { return b.jobs[key] != nil })
+	keys = slices.DeleteFunc(keys, b.hasJob)
 	if len(keys) == 0 {
 		return
 	}
@@ -168,6 +174,15 @@ func (b *batch) loadJobs(keys []int64) {
 	}
 }
 
+// hasJob says that a job is at hand, and then counts it as used.
+func (b *batch) hasJob(key int64) bool {
+	j := b.jobs[key]
+	if j != nil {
+		b.touchJob(j)
+	}
+	return j != nil
+}
+
 // holdJob puts a job that has been read in the cache, unless it is stripped.
 func (b *batch) holdJob(j *jobRow) {
 	if b.err == nil && !j.Stripped {
@@ -177,8 +192,12 @@ func (b *batch) holdJob(j *jobRow) {
 }
 
 func (b *batch) touchJob(j *jobRow) {
-	if !j.touched {
-		j.touched, b.touchedJobs = true, append(b.touchedJobs, j)
+	if j.touched {
+		return
+	}
+	j.touched, b.touchedJobs = true, append(b.touchedJobs, j)
+	if b.optimistic {
+		b.store.cluster.turn.jobs.relyOn(j.key, j.version)
 	}
 }
 
@@ -191,7 +210,7 @@ func (b *batch) saveJob(j *jobRow) {
 }
 
 func (b *batch) putJob(j *jobRow) {
-	j.dirty = false
+	j.dirty, j.version = false, b.version
 	updated, status := j.Updated.UnixNano(), string(j.Counts.Status())
 	if j.unwritten {
 		ref := optional(j.Ref)

@@ -47,7 +47,7 @@ func (b *batch) migrate(ctx context.Context) error {
 
 	statements := slices.Concat(migrations()[format:]...)
 	if b.store.Shared() {
-		statements = append(statements, olderWritersFence...)
+		statements = slices.Concat(statements, olderWritersFence, []string{conflictFunction})
 	}
 	var at progress
 	at.reach("change", 0, len(statements))
@@ -136,7 +136,7 @@ func (b *batch) shutOutOthers() (format int) {
 	b.exec(`SET LOCAL statement_timeout = 0`)
 	b.exec(`SET LOCAL lock_timeout = 0`)
 	b.exec(`LOCK TABLE turn IN EXCLUSIVE MODE`)
-	b.row(takeWriteLock+` RETURNING n`, nil, &b.store.cluster.lockCount)
+	b.row(takeWriteLock+` RETURNING n`, nil, &b.store.cluster.turn.count)
 	if nodes := b.olderNodes(); len(nodes) > 0 {
 		b.fail(fmt.Errorf("an older Waybill is still running on %s, and the store must be migrated for this one. "+
 			"Stop or upgrade those nodes, and start this one again", strings.Join(nodes, ", ")))

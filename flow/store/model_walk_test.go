@@ -23,20 +23,31 @@ var walks = flag.Uint64("walks", 3, "how many seeded walks the model test takes 
 const operationsPerWalk = 200
 
 func TestTheStoreFollowsItsModel(t *testing.T) {
-	takeWalks(t, *walks, func() string { return "" })
+	takeWalks(t, *walks, 1, func() string { return "" })
 }
 
 func TestTheStoreFollowsItsModelOnPostgreSQL(t *testing.T) {
 	server := pgtest.New(t)
-	takeWalks(t, max(*walks/3, 1), func() string { return must(pgtest.Schema(server.URL)) })
+	for _, nodes := range []int{1, 3} {
+		t.Run(flow.Plural(nodes, "node"), func(t *testing.T) {
+			takeWalks(t, max(*walks/3, 1), nodes, func() string { return must(pgtest.Schema(server.URL)) })
+		})
+	}
 }
 
-func takeWalks(t *testing.T, count uint64, newURL func() string) {
+func takeWalks(t *testing.T, count uint64, nodes int, newURL func() string) {
 	for seed := range count {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			w := &walk{t: t, random: rand.New(rand.NewPCG(seed, 0))}
 			w.model = model{now: time.Now(), arrivals: map[string]*modelJob{}, latest: map[string]*version{}}
-			w.options = store.Options{Dir: t.TempDir(), URL: newURL(), Scratch: true, Now: w.dispatcher.time}
+			options := store.Options{URL: newURL(), Scratch: true, Now: w.dispatcher.time}
+			if nodes > 1 {
+				options.Payloads = t.TempDir()
+			}
+			for range nodes {
+				options.Dir = t.TempDir()
+				w.options = append(w.options, options)
+			}
 			w.take()
 		})
 	}
@@ -44,10 +55,12 @@ func takeWalks(t *testing.T, count uint64, newURL func() string) {
 
 // A walk makes random operations on a store and on its model, and compares the two after each.
 type walk struct {
-	t          *testing.T
-	random     *rand.Rand
-	options    store.Options
+	t       *testing.T
+	random  *rand.Rand
+	options []store.Options
+	// store is the one of the nodes that makes this operation. The others keep what they have cached.
 	store      *store.Store
+	nodes      []*store.Store
 	model      model
 	dispatcher dispatcher
 	// running are the attempts that hold their steps, and lost those from before a crash.
@@ -119,14 +132,22 @@ func (w *walk) take() {
 	for range operationsPerWalk {
 		w.model.now = w.model.now.Add(time.Second)
 		w.allow(0)
+		if len(w.nodes) > 1 {
+			w.store = pick(w, w.nodes)
+			w.note("on node %d:", slices.Index(w.nodes, w.store))
+		}
 		pick(w, operations)()
 		w.compare()
 	}
 }
 
 func (w *walk) open() {
-	w.store = open(w.t, w.options)
-	w.store.Attach(&w.dispatcher)
+	w.nodes = nil
+	for _, options := range w.options {
+		w.store = open(w.t, options)
+		w.store.Attach(&w.dispatcher)
+		w.nodes = append(w.nodes, w.store)
+	}
 }
 
 // allow lets that many attempts start at each connector, within the next operation's own transaction.
@@ -381,11 +402,13 @@ func (w *walk) finishLate() {
 	}
 }
 
-// crash goes on with a copy of the data folder that was made while the store was open.
+// crash goes on with a copy of each data folder that was made while the store was open.
 func (w *walk) crash() {
 	w.note("crash")
-	w.options.Dir = crashed(w.t, w.options.Dir)
-	w.check(w.store.Close())
+	for i, node := range w.nodes {
+		w.options[i].Dir = crashed(w.t, w.options[i].Dir)
+		w.check(node.Close())
+	}
 	w.open()
 	w.model.crash()
 	recovered, err := w.store.Recover(ctx, func(*record.Step) bool { return true })

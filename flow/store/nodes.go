@@ -74,10 +74,9 @@ func (s *Store) nodeID() string {
 	return ""
 }
 
-// holdsLease asks for the session too, since a database that went back gives out a seq again.
-func (b *batch) holdsLease(m *membership) bool {
-	return b.row(`SELECT seq FROM nodes WHERE seq = $1 AND session = $2 AND `+leaseHolds, args{m.seq, b.store.cluster.session}, new(int64))
-}
+// holdsLease is the condition that the node $1 is alive. It asks for the session $2 too, since a database that went
+// back gives out a seq again.
+var holdsLease = `EXISTS (SELECT FROM nodes WHERE seq = $1 AND session = $2 AND ` + leaseHolds + `)`
 
 // Join makes this process a node, behind all that are there. From then on its writes need its lease.
 func (s *Store) Join(ctx context.Context, n Node) error {

@@ -28,10 +28,7 @@ const (
 	postgresNow = `(extract(epoch FROM clock_timestamp()) * 1000000)::bigint * 1000`
 )
 
-// postgres is a database that several nodes share. One node writes at a time: each transaction begins by
-// taking the write lock, which counts up the one row of the table "turn". So every operation behaves as under
-// SQLite's single writer, nothing can deadlock, and a node whose count follows on from its last knows
-// that nobody else has written.
+// postgres is a database that several nodes share. postgres_turn.go explains how they write.
 type postgres struct {
 	config *pgx.ConnConfig
 	// session is the application_name of this process's connections.
@@ -44,7 +41,13 @@ type postgres struct {
 	member  atomic.Pointer[membership]
 
 	// Only the writer uses these.
-	lockCount int64
+	pipeline pipeline
+	turn     turn
+	// lastCount is the turn's count at this node's last commit.
+	lastCount int64
+	// cacheInDoubt says that other nodes have written since the cache was last emptied.
+	cacheInDoubt bool
+	caution      caution
 	bulkWriter
 }
 
@@ -63,16 +66,13 @@ func openPostgres(ctx context.Context, url string) (*postgres, error) {
 		SET enable_hashjoin = off; SET enable_mergejoin = off;
 		SET idle_in_transaction_session_timeout = '6s';
 		SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'`
-	open := func(size int) *sql.DB {
-		pool := stdlib.OpenDB(*config, stdlib.OptionAfterConnect(func(ctx context.Context, conn *pgx.Conn) error {
-			_, err := conn.Exec(ctx, settings)
-			return err
-		}))
-		pool.SetMaxOpenConns(size)
-		pool.SetMaxIdleConns(size)
-		return pool
-	}
-	db.pool, db.writes = open(postgresReaders), open(1)
+	connector := stdlib.GetConnector(*config, stdlib.OptionAfterConnect(func(ctx context.Context, conn *pgx.Conn) error {
+		_, err := conn.Exec(ctx, settings)
+		return err
+	}))
+	db.pool, db.writes = sql.OpenDB(connector), sql.OpenDB(writerConnector{connector, db})
+	db.pool.SetMaxOpenConns(postgresReaders)
+	db.pool.SetMaxIdleConns(postgresReaders)
 
 	// The advisory lock lasts as long as this implicit transaction, and keeps nodes that start together apart.
 	_, err = db.pool.ExecContext(ctx, `SELECT pg_advisory_xact_lock(hashtext('waybill'));
@@ -107,7 +107,16 @@ func (db *postgres) now() time.Time { return time.Now().Add(time.Duration(db.off
 
 func (db *postgres) reader() *sql.DB { return db.pool }
 
-func (db *postgres) writer(ctx context.Context) (*sql.Conn, error) { return db.writes.Conn(ctx) }
+func (db *postgres) writer(ctx context.Context) (*sql.Conn, error) {
+	conn, err := db.writes.Conn(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return conn, conn.Raw(func(inner any) error {
+		db.pipeline = pipeline{conn: inner.(writerConn).Conn.Conn()}
+		return nil
+	})
+}
 
 func (*postgres) dialect(statement string) string {
 	return strings.NewReplacer(
@@ -117,35 +126,6 @@ func (*postgres) dialect(statement string) string {
 		"{compact}", "",
 		"{instr}", "strpos",
 	).Replace(statement)
-}
-
-func (db *postgres) begin(b *batch) (disturbed bool) {
-	last := db.lockCount
-	var statements pgx.Batch
-	statements.Queue(`BEGIN ISOLATION LEVEL READ COMMITTED`)
-	statements.Queue(`UPDATE turn SET n = n + 1 RETURNING n`).QueryRow(func(row pgx.Row) error { return row.Scan(&db.lockCount) })
-	onConnection(b, func(conn *pgx.Conn) error { return conn.SendBatch(b.ctx, &statements).Close() })
-	disturbed = db.lockCount != last+1
-	if db.lockCount <= last {
-		b.marksChecked = false // a pooler has passed the connection on to another server
-	}
-	if m := db.member.Load(); m != nil && (m.lapsed.Load() || disturbed && !b.holdsLease(m)) {
-		db.lockCount = 0
-		b.fail(ErrLapsed)
-	}
-	return disturbed
-}
-
-func (db *postgres) commit(b *batch, pending []pendingRows) {
-	if m := db.member.Load(); m == nil || m.hasPeers.Load() {
-		if signal := signalOf(db.session, b.news); signal != "" {
-			b.exec(`SELECT pg_notify($1, $2)`, db.channel, signal)
-		}
-	}
-	db.putThen(b, pending, `COMMIT`)
-	if b.err != nil {
-		db.lockCount = 0
-	}
 }
 
 // rehome notes which tables of which server hold the store, and says whether others did before. A replica

@@ -1,13 +1,11 @@
 package store
 
 import (
+	"context"
 	"fmt"
 	"strings"
 
-	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgtype"
-	"github.com/jackc/pgx/v5/stdlib"
 )
 
 // keptArrayBytes is the most room for encoded arrays that stays allocated between statements.
@@ -21,63 +19,25 @@ type bulkWriter struct {
 	arrays []byte
 }
 
-// A statement is SQL with an array parameter for each column of its rows, if it has any.
-type statement struct {
-	query string
-	rows  pendingRows
-}
-
-func (w *bulkWriter) put(b *batch, pending []pendingRows) { w.putThen(b, pending) }
-
-// putThen writes the rows and runs further statements, all in one round trip.
-func (w *bulkWriter) putThen(b *batch, pending []pendingRows, then ...string) {
-	var statements []statement
-	for _, rows := range pending {
-		if len(rows.values) > 0 {
-			statements = append(statements, statement{w.query(b, rows.table), rows})
-		}
-	}
-	for _, query := range then {
-		statements = append(statements, statement{query: query})
-	}
-	if len(statements) == 0 {
+// addRows appends the statement for a table's rows to the pipeline.
+func (db *postgres) addRows(ctx context.Context, query string, rows pendingRows) {
+	p := &db.pipeline
+	prepared, ok := p.prepare(ctx, query)
+	if !ok {
 		return
 	}
-	onConnection(b, func(conn *pgx.Conn) error {
-		var trip pgconn.Batch
-		for _, s := range statements {
-			prepared, err := conn.Prepare(b.ctx, s.query, s.query)
-			if err != nil {
-				return err
-			}
-			params, err := w.encode(conn.TypeMap(), prepared.ParamOIDs, s.rows)
-			if err != nil {
-				return err
-			}
-			trip.ExecStatement(prepared, params, []int16{pgtype.BinaryFormatCode}, nil)
-		}
-		return conn.PgConn().ExecBatch(b.ctx, &trip).Close()
-	})
-}
-
-// onConnection hands do the driver's side of the writer's connection.
-func onConnection(b *batch, do func(*pgx.Conn) error) {
-	if b.err == nil {
-		b.err = b.conn.Raw(func(conn any) error { return do(conn.(*stdlib.Conn).Conn()) })
-	}
+	var params [][]byte
+	params, p.err = db.encode(p.conn.TypeMap(), prepared.ParamOIDs, rows)
+	p.addEncoded(encoded{prepared, params, inBinary}, nil)
 }
 
 func (w *bulkWriter) query(b *batch, t *table) string {
 	if query := w.queries[t]; query != "" {
 		return query
 	}
-	arrays := make([]string, len(t.columns))
-	for i, column := range t.columns {
-		var kind string
-		b.row(`SELECT format_type(atttypid, NULL) FROM pg_attribute WHERE attrelid = $1::text::regclass AND attname = $2`,
-			args{t.name, column}, &kind)
-		arrays[i] = fmt.Sprintf("$%d::%s[]", i+1, kind)
-	}
+	var arrays []string
+	b.each(`SELECT format('$%s::%s[]', place, format_type(atttypid, NULL)) FROM unnest($2::text[]) WITH ORDINALITY AS named (name, place)
+		JOIN pg_attribute ON attrelid = $1::text::regclass AND attname = name ORDER BY place`, args{t.name, t.columns}, collect(&arrays))
 	query := fmt.Sprintf("INSERT INTO %s (%s) SELECT * FROM unnest(%s) %s",
 		t.name, strings.Join(t.columns, ", "), strings.Join(arrays, ", "), t.onConflict)
 	if t.updates {

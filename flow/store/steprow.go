@@ -45,6 +45,7 @@ type stepRow struct {
 	ended   int64
 	address flow.Address
 	job     *jobRow
+	version *version
 	// payload may be at hand in the transaction that made the step.
 	payload                   *Payload
 	counted                   stepCounts
@@ -82,17 +83,26 @@ func scanSteps(list *[]*stepRow) func(*sql.Rows) error {
 
 func eachStep(do func(*stepRow)) func(*sql.Rows) error {
 	return func(rows *sql.Rows) error {
-		s := new(stepRow)
-		var connector, state string
-		if err := rows.Scan(&s.key, &connector, &state, &s.ended, (*[]byte)(&s.lineage), decoded{s}); err != nil {
-			return err
+		s, err := scanStep(rows)
+		if err == nil {
+			do(s)
 		}
-		s.address, s.State = flow.Address(connector), record.StepState(state)
-		s.ConnectorID, s.Job = s.address, JobOf(s.ID)
-		s.counted = s.counts()
-		do(s)
-		return nil
+		return err
 	}
+}
+
+// scanStep reads stepColumns, and any that follow them into more.
+func scanStep(rows *sql.Rows, more ...any) (*stepRow, error) {
+	s := new(stepRow)
+	var connector, state string
+	err := rows.Scan(append([]any{&s.key, &connector, &state, &s.ended, (*[]byte)(&s.lineage), decoded{s}}, more...)...)
+	if err != nil {
+		return nil, err
+	}
+	s.address, s.State = flow.Address(connector), record.StepState(state)
+	s.ConnectorID, s.Job = s.address, JobOf(s.ID)
+	s.counted = s.counts()
+	return s, nil
 }
 
 // findSteps returns the steps that match the end of a query, as this transaction has them.
@@ -111,7 +121,7 @@ func (b *batch) findSteps(where string, values ...any) []*stepRow {
 
 // loadSteps reads those of the steps that are not at hand, and their jobs.
 func (b *batch) loadSteps(keys []int64) {
-	keys = slices.DeleteFunc(keys, func(key int64) bool { return b.steps[key] != nil })
+	keys = slices.DeleteFunc(keys, b.hasStep)
 	if len(keys) == 0 {
 		return
 	}
@@ -123,13 +133,27 @@ func (b *batch) loadSteps(keys []int64) {
 	}
 	b.loadJobs(slices.Compact(keys))
 	for _, s := range found {
-		s.job = b.jobs[jobKey(s.key)]
-		if s.job != nil && !s.job.Purging {
-			b.hold(s)
-			b.touchStep(s)
-			b.learnGroup(s)
-		}
+		b.holdStep(s)
 	}
+}
+
+// holdStep puts a step that has been read in the cache, if its job is there.
+func (b *batch) holdStep(s *stepRow) {
+	s.job = b.jobs[jobKey(s.key)]
+	if s.job != nil && !s.job.Purging {
+		b.hold(s)
+		b.touchStep(s)
+		b.learnGroup(s)
+	}
+}
+
+// hasStep says that a step is at hand, and then counts it as used.
+func (b *batch) hasStep(key int64) bool {
+	s := b.steps[key]
+	if s != nil {
+		b.touchStep(s)
+	}
+	return s != nil
 }
 
 // step returns nil if there is none with that ID.
@@ -142,7 +166,7 @@ func (b *batch) step(id string) *stepRow {
 }
 
 func (b *batch) stepAt(key int64) *stepRow {
-	if b.steps[key] == nil {
+	if !b.hasStep(key) {
 		b.loadSteps([]int64{key})
 	}
 	return b.steps[key]
@@ -179,8 +203,13 @@ func (b *batch) newStep(j *jobRow, from *stepRow, to flow.Address, via record.Vi
 }
 
 func (b *batch) touchStep(s *stepRow) {
-	if !s.touched {
-		s.touched, b.touchedSteps = true, append(b.touchedSteps, s)
+	if s.touched {
+		return
+	}
+	s.touched, b.touchedSteps = true, append(b.touchedSteps, s)
+	if b.optimistic {
+		b.store.cluster.turn.steps.relyOn(s.key, s.version)
+		b.touchJob(s.job)
 	}
 }
 
@@ -233,7 +262,7 @@ type history struct {
 }
 
 func (b *batch) putStep(s *stepRow) {
-	s.dirty = false
+	s.dirty, s.version = false, b.version
 	if len(s.Attempts) > inlineAttempts || len(s.Events) > inlineEvents {
 		older := max(len(s.Attempts)-1, 0) // the rules still need the last attempt
 		b.put(historyTable, s.key, s.Spilled, encode(history{s.Attempts[:older], s.Events}))

@@ -225,7 +225,7 @@ func (s *Store) Secret() []byte { return s.secret }
 
 // Sync returns once the operations before it have been committed and announced.
 func (s *Store) Sync(ctx context.Context) error {
-	return s.write(ctx, func(*batch) error { return nil })
+	return s.submit(ctx, op{overlaps: true, run: func(*batch) error { return nil }})
 }
 
 // Failing says that the last transaction failed.

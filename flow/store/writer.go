@@ -11,23 +11,31 @@ func (b *batch) run() {
 	defer close(b.store.stopped)
 	defer b.disconnect()
 	ops := make([]op, 0, maxBatch)
+	var answered answered
 	for first := range b.store.ops {
-		// Those who come while the transaction begins still join it. On PostgreSQL that is wait enough.
-		if b.store.cluster == nil {
-			b.gather()
-		}
+		ops = b.awaitFollowers(append(ops[:0], first), answered)
+		b.gather()
+		ops = b.takeWaiting(ops)
+		b.optimistic = b.mayOverlap(ops)
 		b.begin()
-		ops = append(ops[:0], first)
-		for len(ops) < maxBatch && len(b.store.ops) > 0 {
-			ops = append(ops, <-b.store.ops)
+		if !b.optimistic {
+			ops = b.takeWaiting(ops) // they have come while it waited for the turn
 		}
 		b.carryOut(ops)
 		b.store.failing.Store(allFailed(ops))
+		answered = b.noteAnswered(ops)
 		for _, o := range ops {
 			o.done <- o.err
 		}
 		clear(ops)
 	}
+}
+
+func (b *batch) takeWaiting(ops []op) []op {
+	for len(ops) < maxBatch && len(b.store.ops) > 0 {
+		ops = append(ops, <-b.store.ops)
+	}
+	return ops
 }
 
 // gather lets all else that can run go first, for as long as that brings more operations. On a busy
@@ -46,6 +54,10 @@ func (b *batch) carryOut(ops []op) {
 	began := b.err == nil
 	err := b.commit(ops...)
 	if err == nil {
+		return
+	}
+	if b.beginAgain() {
+		b.carryOut(ops)
 		return
 	}
 	undone := b.disconnect()

@@ -26,6 +26,8 @@ import (
 type cluster struct {
 	*world
 	database *pgtest.Server
+	// urls has each node's way to the database, unless that is the direct one.
+	urls []string
 	// held tells of each request at a partner that answers only repeats.
 	held   chan heldRequest
 	probes int
@@ -36,11 +38,15 @@ type heldRequest struct {
 	id   string
 }
 
+func newCluster(t *testing.T) *cluster {
+	c := &cluster{database: pgtest.New(t), world: newWorld(t, 3), held: make(chan heldRequest, 100)}
+	c.doomed["f/refused"] = new(atomic.Int64)
+	return c
+}
+
 func TestThreeNodes(t *testing.T) {
 	long(t)
-	database := pgtest.New(t)
-	c := &cluster{database: database, world: newWorld(t, 3), held: make(chan heldRequest, 100)}
-	c.doomed["f/refused"] = new(atomic.Int64)
+	c := newCluster(t)
 	c.addWaits()
 	c.addEDI()
 	auditMailboxes := c.addMailboxes()
@@ -58,6 +64,10 @@ func TestThreeNodes(t *testing.T) {
 	c.settle(n, patience/2)
 	auditBatches(n)
 	auditMailboxes()
+	c.audit(n)
+}
+
+func (c *cluster) audit(n *node) {
 	c.auditSteps(n)
 	c.auditJobs(n)
 	c.removeStrays()
@@ -103,7 +113,11 @@ func (c *cluster) start() {
 	}
 	for i, n := range c.nodes {
 		must(c.t, os.Mkdir(n.path("probe"), 0o700))
-		c.configure(i, shared,
+		top := shared
+		if c.urls != nil {
+			top = strings.Replace(shared, c.database.URL, c.urls[i], 1)
+		}
+		c.configure(i, top,
 			"probe: {type: folder.receive, path: probe, poll: 100ms, settle: 0s, next: probed}",
 			"probed: {type: folder.send, path: "+c.dir+"/probed}",
 			fmt.Sprintf("hold: {type: http.receive, path: /hold, auth: none, next: held}\n      held: {type: http.send, url: '%s/hold?node=%d'}", holder.URL, i),

@@ -47,20 +47,25 @@ func Start(initdb string, flags ...string) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
+	return start(filepath.Dir(initdb), flags, "initdb", "-U", "waybill", "-A", "trust", "-E", "UTF8", "--locale=C", "--no-sync")
+}
+
+// start runs a server on the folder that a program has filled.
+func start(bin string, flags []string, program string, args ...string) (*Server, error) {
 	socket, err := flowtest.ReservePort()
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{bin: filepath.Dir(initdb), flags: flags, port: socket.Addr().(*net.TCPAddr).Port}
+	s := &Server{bin: bin, flags: flags, port: socket.Addr().(*net.TCPAddr).Port}
 	s.URL = fmt.Sprintf("postgres://waybill@127.0.0.1:%d/postgres?sslmode=disable", s.port)
 	s.dir, err = os.MkdirTemp("", "waybill-postgres-")
 	err = errors.Join(err, socket.Close(), handOver(s.dir))
 	if err != nil {
 		return nil, fmt.Errorf("cannot make a folder for PostgreSQL: %w", err)
 	}
-	if out, err := s.command("initdb", "-U", "waybill", "-A", "trust", "-E", "UTF8", "--locale=C", "--no-sync").CombinedOutput(); err != nil {
+	if out, err := s.command(program, args...).CombinedOutput(); err != nil {
 		s.Close()
-		return nil, fmt.Errorf("initdb: %w\n%s", err, out)
+		return nil, fmt.Errorf("%s: %w\n%s", program, err, out)
 	}
 	if err := s.Resume(); err != nil {
 		s.Close()
