@@ -55,15 +55,15 @@ func (l *listing) covers(name string) bool {
 	return true
 }
 
-func (t *Poller) list(ctx context.Context) (*listing, error) {
-	t.resting.listing++
-	entries, all, err := t.listFolder(ctx, t.root, "")
+func (p *pass) list(ctx context.Context) (*listing, error) {
+	p.resting.listing++
+	entries, all, err := p.listFolder(ctx, p.root, "")
 	if err != nil {
-		return nil, Explain(err, "list", t.fs.URL(t.root))
+		return nil, Explain(err, "list", p.fs.URL(p.root))
 	}
 	l := &listing{files: entries[:0], unlisted: map[string]bool{}, extent: all} // sorted in place, to halve the memory
-	for level := t.sort(l, "", entries); len(level) > 0; {
-		level, err = t.listLevel(ctx, l, level)
+	for level := p.sort(l, "", entries); len(level) > 0; {
+		level, err = p.listLevel(ctx, l, level)
 		if err != nil {
 			return nil, err
 		}
@@ -72,27 +72,27 @@ func (t *Poller) list(ctx context.Context) (*listing, error) {
 	return l, nil
 }
 
-// listFolder returns a folder's entries without the resting files, and the extent of them all.
-func (t *Poller) listFolder(ctx context.Context, dir, prefix string) (entries []Entry, all extent, err error) {
-	awake := func(page []Entry) []Entry {
-		t.mu.Lock()
-		defer t.mu.Unlock()
+// listFolder returns a folder's entries without the resting files and the backlog, and the extent of them all.
+func (p *pass) listFolder(ctx context.Context, dir, prefix string) (entries []Entry, all extent, err error) {
+	toPlan := func(page []Entry) []Entry {
+		p.mu.Lock()
+		defer p.mu.Unlock()
 		for _, e := range page {
 			all.add(extent{1, flow.Size(len(prefix) + len(e.Name))})
 		}
-		return slices.DeleteFunc(page, func(e Entry) bool { return t.isResting(prefix, e) })
+		return slices.DeleteFunc(page, func(e Entry) bool { return p.isResting(prefix, e) || p.joinsBacklog(prefix, e) })
 	}
-	if pager, ok := t.fs.(PageLister); ok {
-		err = pager.ListPages(ctx, dir, func(page []Entry) { entries = append(entries, awake(page)...) })
+	if pager, ok := p.fs.(PageLister); ok {
+		err = pager.ListPages(ctx, dir, func(page []Entry) { entries = append(entries, toPlan(page)...) })
 	} else {
-		entries, err = t.fs.List(ctx, dir)
-		entries = awake(entries)
+		entries, err = p.fs.List(ctx, dir)
+		entries = toPlan(entries)
 	}
 	return entries, all, err
 }
 
 // listLevel lists sub-folders, and returns those in them.
-func (t *Poller) listLevel(ctx context.Context, l *listing, dirs []string) (below []string, _ error) {
+func (p *pass) listLevel(ctx context.Context, l *listing, dirs []string) (below []string, _ error) {
 	var mu sync.Mutex
 	group, stopped := errgroup.WithContext(ctx)
 	group.SetLimit(listers)
@@ -101,19 +101,19 @@ func (t *Poller) listLevel(ctx context.Context, l *listing, dirs []string) (belo
 			break
 		}
 		group.Go(func() error {
-			entries, all, err := t.listFolder(stopped, t.path(dir), dir+"/")
+			entries, all, err := p.listFolder(stopped, p.path(dir), dir+"/")
 			flow.Progress(ctx)
 			mu.Lock()
 			defer mu.Unlock()
 			if err == nil {
 				l.add(all)
 				if l.isTooLong() {
-					return flow.AsFailure(fmt.Errorf("cannot list %s with its sub-folders: %w", t.fs.URL(t.root), flow.ListingTooLong()))
+					return flow.AsFailure(fmt.Errorf("cannot list %s with its sub-folders: %w", p.fs.URL(p.root), flow.ListingTooLong()))
 				}
-				below = append(below, t.sort(l, dir+"/", entries)...)
+				below = append(below, p.sort(l, dir+"/", entries)...)
 				return nil
 			}
-			f := Explain(err, "list", t.fs.URL(t.path(dir)))
+			f := Explain(err, "list", p.fs.URL(p.path(dir)))
 			if !answered(err) {
 				return f
 			}

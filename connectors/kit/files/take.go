@@ -83,8 +83,9 @@ type pass struct {
 	*Poller
 	*listing
 	in flow.Intake
-	// ready files are to be taken. Leftovers have a key and need more work.
+	// The ready files and the backlog are to be taken. Leftovers have a key and need more work.
 	ready     []*candidate
+	backlog   []*newFile
 	leftovers []Entry
 	unsettled *candidate // the first in order
 	settled   time.Time  // when every unsettled file will be ready
@@ -117,7 +118,7 @@ func (t *Poller) Poll(ctx context.Context, in flow.Intake) error {
 		return err
 	}
 	var err error
-	p.listing, err = t.list(ctx)
+	p.listing, err = p.list(ctx)
 	if err != nil {
 		return err
 	}
@@ -144,6 +145,11 @@ func (p *pass) work(ctx context.Context) error {
 		return err
 	}
 	p.plan()
+	defer p.dropBacklog()
+	if len(p.backlog) > 0 && !p.takesFilesAlone() { // another node's keys have just been read
+		p.dropBacklog()
+		p.lookAgain()
+	}
 	if err := p.review(ctx); err != nil {
 		return err
 	}
@@ -153,19 +159,28 @@ func (p *pass) work(ctx context.Context) error {
 	if err := p.finishLeftovers(ctx); err != nil {
 		return err
 	}
-	atOnce := len(p.ready)
-	if p.order != anyOrder {
-		atOnce = 1
-	}
-	for batch := range slices.Chunk(p.ready, max(atOnce, 1)) {
-		if err := each(ctx, batch, p.take); err != nil {
-			return err
-		}
+	if err := p.takeReady(ctx); err != nil {
+		return err
 	}
 	if err := p.cleanMarked(ctx); err != nil {
 		return err
 	}
 	return p.cleanUnseen(ctx)
+}
+
+func (p *pass) takeReady(ctx context.Context) error {
+	if p.order == anyOrder {
+		var group errgroup.Group // so that a large file in the one list does not hold up the other
+		group.Go(func() error { return each(ctx, p.ready, p.take) })
+		group.Go(func() error { return p.takeBacklog(ctx) })
+		return group.Wait()
+	}
+	for one := range slices.Chunk(p.ready, 1) {
+		if err := each(ctx, one, p.take); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // each works on many items at once. After an error it begins no more, but lets the others finish:
