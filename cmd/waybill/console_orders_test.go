@@ -279,6 +279,7 @@ func aChangedRowAsks(s *orderSite, b *browser) {
 	})
 	s.stepsAre(job, "bolt:canceled")
 	b.click("#confirm")
+	b.sees("#flash", "1 step queued again")
 	s.stepsAre(job, "bolt:succeeded")
 }
 

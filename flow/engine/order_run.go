@@ -75,12 +75,15 @@ func (e *Engine) advance(ctx context.Context, id string, word store.Confirmation
 // obey applies an order to one of its steps, unless that is no longer as the operator saw it.
 func obey(o *store.Order, ordered *store.OrderedStep, m rules.Machine, s *record.Step) rules.Changes {
 	ordered.State = s.State
-	if change := ordered.Drawn.ChangeTo(rules.StandingOf(s)); o.Shown && change != "" {
+	now := rules.StandingOf(s)
+	// Whoever stops a file wants no further attempt, whatever the last one did.
+	stops := o.Verb == canceling.verb && ordered.Drawn.GoesOnAs(now)
+	if change := ordered.Drawn.ChangeTo(now); o.Shown && change != "" && !stops {
 		ordered.Fate, ordered.Remark = store.FateChanged, change
 		return rules.Changes{}
 	}
 	a := actions[o.Verb]
-	doubtful := a.doubts(s)
+	doubtful := a.doubts(s) || stops && rules.MayHaveArrived(s)
 	changes, err := a.applyTo(m, s, rules.Order{By: o.By, Note: o.Note, Force: o.Force, Selected: ordered.Selected})
 	ordered.Fate, ordered.State, ordered.Remark = store.FateDone, s.State, ""
 	switch {

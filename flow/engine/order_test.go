@@ -1,6 +1,7 @@
 package engine_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"strings"
@@ -44,6 +45,21 @@ func TestAnOrderLeavesAloneWhatHasChangedSinceItWasShown(t *testing.T) {
 
 	_, err := r.Retry(ctx, engine.Request{Order: shown.Order})
 	contains(t, "another verb", err.Error(), "is one to cancel")
+}
+
+func TestACancelStopsAStepThatMayHaveBeenDeliveredSinceItWasShown(t *testing.T) {
+	r, out := start(t, usual("retry: {interval: 1m}"))
+	out.Fails(flow.Temporary)
+	id := r.Deliver("f/in", "a", "")
+	cancel := must(r.Cancel(ctx, engine.Request{IDs: []string{id}, Prepare: true})).Order
+	retry := must(r.Retry(ctx, engine.Request{IDs: []string{id}, Prepare: true})).Order
+	out.OnSend(func(context.Context, enginetest.Send) error {
+		return flow.Fail(flow.Temporary, "no answer came").MayHaveDelivered()
+	})
+	r.Advance(minute)
+	contains(t, "retry", must(r.Retry(ctx, engine.Request{Order: retry})).Results[0].Refusal, "may have delivered")
+	contains(t, "cancel", must(r.Cancel(ctx, engine.Request{Order: cancel})).Results[0].Note, "may have it already")
+	equal(t, "steps", states(r.Job(id)), "out:canceled")
 }
 
 func TestRivalsCarryOutAnOrderOnce(t *testing.T) {

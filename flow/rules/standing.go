@@ -52,3 +52,8 @@ func (s Standing) ChangeTo(now Standing) string {
 	}
 	return ""
 }
+
+// GoesOnAs says that the step was under way, still is, and that nobody has acted on it in between.
+func (s Standing) GoesOnAs(now Standing) bool {
+	return s.State.Unfinished() && now.State.Unfinished() && s.Orders == now.Orders
+}
