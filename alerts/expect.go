@@ -53,10 +53,6 @@ func (t *tracker) watch(ctx context.Context) (next time.Time, err error) {
 			w.state = watch{Rule: rule, Since: t.now, From: w.state.From}
 		}
 		rules.Rewind(t.now, &w.state.Since, &w.state.Judged, &w.state.From)
-		w.obstacle, err = t.sourceTrouble(ctx, node.Address)
-		if err != nil {
-			return next, err
-		}
 		look := w.lookBy
 		if w.Every > 0 {
 			look = w.lookEvery
@@ -85,8 +81,6 @@ type watcher struct {
 	*config.Expect
 	node  *config.Node
 	state watch
-	// obstacle is why no file can come, if that is known.
-	obstacle *flow.Failure
 }
 
 func (w *watcher) passed(ctx context.Context, from time.Time) (count int, last time.Time, err error) {
@@ -219,15 +213,9 @@ func (w *watcher) warn(by, from time.Time, cause string) {
 
 // alert is news even if the condition is open, from the warning or from an earlier deadline.
 func (w *watcher) alert(severity string, from time.Time, cause string) {
-	hint := "See whether files are held up before this connector, or never reached the flow."
-	if w.node.Type.Role == flow.RoleSource {
-		hint = "Ask the sender whether anything was sent, and where to."
-	}
-	n := record.Notice{At: w.now, Connector: w.node.Address, Kind: kindExpect, Failure: flow.Failure{Cause: cause, Hint: hint}}
-	if f := w.obstacle; f != nil {
-		n.Failure = flow.Failure{Cause: cause + "; " + f.Cause, Hint: f.Hint, Next: f.Next}
-	}
-	i := w.touch(conditionKey(n.Connector, kindExpect), w.clean(n), severity)
+	n := record.Notice{At: w.now, Connector: w.node.Address, Kind: kindExpect, Failure: flow.Failure{Cause: cause}}
+	i := w.touch(conditionKey(n.Connector, kindExpect), n, severity)
+	i.Shortfall = cause
 	if i.Total > 0 && i.Relapses == 0 {
 		i.News.Urgent = true // the deadline has passed, however recent the warning
 	}

@@ -8,8 +8,6 @@ import (
 
 	"github.com/waybill-flow/waybill/flow"
 	"github.com/waybill-flow/waybill/flow/record"
-	"github.com/waybill-flow/waybill/flow/rules"
-	"github.com/waybill-flow/waybill/flow/store"
 	"github.com/waybill-flow/waybill/notify"
 )
 
@@ -46,6 +44,11 @@ func (t *tracker) followUp(ctx context.Context) error {
 				return err
 			}
 		}
+		if i.Shortfall != "" && i.Open() {
+			if err := t.explainShortfall(ctx, i); err != nil {
+				return err
+			}
+		}
 		due, why := i.due(t.Alerts)
 		if (why == dueReminder || why == dueBack) && !due.After(t.now) && i.Form == formFiles {
 			tallies, err := t.store.Tallies(ctx)
@@ -77,7 +80,12 @@ func (t *tracker) lookForPartner(ctx context.Context, i *incident) error {
 		return nil
 	}
 	_, last, err := t.store.Passed(ctx, i.ConnectorID, i.Updated, t.now.Add(time.Minute))
-	if last.After(i.Updated) {
+	if err != nil || !last.After(i.Updated) {
+		return err
+	}
+	// A notice that has come meanwhile may say that the file was its own after all.
+	unread, err := t.store.Notices(ctx, noticeChunk)
+	if err == nil && !slices.ContainsFunc(unread, func(n record.Notice) bool { return n.Connector == i.ConnectorID }) {
 		i.Back, t.changed[i] = last, true
 	}
 	return err
@@ -114,54 +122,4 @@ func (t *tracker) reminderLetter(i *incident, why reason) notify.Letter {
 		l.Add(notify.Fact{Label: i.namesLabel(i.Failed), Names: i.Names, More: i.Failed - len(i.Names)})
 	}
 	return l
-}
-
-// sourceTrouble returns why no file can come to a connector, if that is known: a source of its flow is down or paused.
-func (t *tracker) sourceTrouble(ctx context.Context, at flow.Address) (trouble *flow.Failure, err error) {
-	listings, err := t.store.GetAll(ctx, store.StatePoll)
-	if err != nil {
-		return nil, err
-	}
-	paused, err := t.store.GetAll(ctx, store.StatePaused)
-	if err != nil {
-		return nil, err
-	}
-	for _, node := range t.cfg.Nodes {
-		isSource := node.Type.Role == flow.RoleSource && node.Enabled
-		if node.Address != at && (!isSource || !t.leadsTo(node.Address, at)) {
-			continue
-		}
-		var listing rules.FailedListing
-		id := t.names.ID(node.Address)
-		if err := store.Decode(listings[id], &listing); err != nil {
-			return nil, err
-		}
-		port, unusable := t.condition(node.Address, record.ConditionListen), t.condition(node.Address, record.ConditionUnusable)
-		switch {
-		case unusable != nil:
-			return &flow.Failure{Cause: fmt.Sprintf("%s cannot start: %s", node.Address, unusable.Cause), Hint: unusable.Hint, Next: unusable.Next}, nil
-		case paused[id] != nil:
-			return flow.Fail(flow.Temporary, "%s is paused", node.Address).
-				WithCommand("To let the files come", "waybill resume "+string(node.Address)), nil
-		case listing.Failure != nil:
-			return flow.Fail(flow.Temporary, "%s is down, and cannot look for files: %s", node.Address, listing.Failure.Cause).
-				WithHint("The files may well be there. Mend the source.").ThenRun("waybill check --connect"), nil
-		case port != nil:
-			return flow.Fail(flow.Temporary, "%s is down, and cannot serve its port: %s", node.Address, port.Cause).
-				WithHint("The sender cannot get through. Mend the source."), nil
-		}
-	}
-	return nil, nil
-}
-
-// leadsTo says that a blue path goes from one connector to another.
-func (t *tracker) leadsTo(from, to flow.Address) bool {
-	seen := map[flow.Address]bool{}
-	for queue := []flow.Address{from}; len(queue) > 0; queue = queue[1:] {
-		if node := t.cfg.Node(queue[0]); node != nil && !seen[node.Address] {
-			seen[node.Address] = true
-			queue = slices.Concat(queue, node.Rule.Next, node.Links)
-		}
-	}
-	return seen[to]
 }

@@ -40,6 +40,27 @@ func TestThePartnerIsBackOnce(t *testing.T) {
 	mail.wantText(mail.take("[WARNING] invoices/acme: working again, but 1 file not delivered")[0].Text, "a.xml", "To send it now, run:")
 }
 
+func TestAnIncidentsOwnFileDoesNotShowThatThePartnerIsBack(t *testing.T) {
+	r := newRig(t)
+	failure := thrown(inbox, 1)
+	r.notify(failure)
+	r.pass(time.Hour)
+	r.arrive()
+	back := func() bool {
+		tracker, err := loadTracker(r.Context(), r.store, r.settings.Load(), r.time())
+		r.must(err)
+		r.must(tracker.followUp(r.Context()))
+		return !tracker.list[0].Back.IsZero()
+	}
+	if !back() {
+		t.Error("another file does not show it")
+	}
+	r.must(r.store.Notify(r.Context(), mended(record.Succeeded, failure)...))
+	if back() {
+		t.Error("a file whose notice is not read yet shows it")
+	}
+}
+
 func TestEndlessCausesMakeFewIncidents(t *testing.T) {
 	r := newRig(t)
 	notices := throws(acme, 1, 200)

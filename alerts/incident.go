@@ -119,6 +119,8 @@ type incident struct {
 	// Ends is the end of its certificate, and Users are the connectors that depend on that.
 	Ends  time.Time      `json:"ends,omitzero"`
 	Users []flow.Address `json:"users,omitempty"`
+	// Shortfall is what `expect` has missed. The Cause adds why, as far as that is known.
+	Shortfall string `json:"shortfall,omitempty"`
 	// Job and Step are those of the latest throw, or of the step that a condition names.
 	Job  string `json:"job,omitempty"`
 	Step string `json:"step,omitempty"`

@@ -310,10 +310,27 @@ func TestAnIncidentFollowsItsStepsOnPostgreSQL(t *testing.T) {
 }
 
 func TestExpectSaysThatItsSourceIsDown(t *testing.T) {
-	s := newIncidentSite(t, incidentFlows+`      in: {type: folder.receive, path: ./in, poll: 50ms, next: brief, expect: {every: 1s}}`+"\n")
+	s := newIncidentSite(t, incidentFlows+"      in: {type: folder.receive, path: ./in, poll: 50ms, next: brief}\n")
 	s.start()
 	s.must(os.RemoveAll(s.path("in")))
+	s.letter("admin", "f/in: cannot look for files")
+	s.edit("poll: 50ms", "poll: 50ms, expect: {every: 1s}")
+	s.reload()
 	s.lacks(s.letter("admin", "expected files have not come", "f/in is down"), "Ask the sender")
+
+	// The incident follows the source.
+	says := func(words string) {
+		s.eventually("the incident says "+words, func() bool {
+			return slices.ContainsFunc(viaAPI(s.consoleSite, api.ListIncidents, api.IncidentsQuery{}).Incidents, func(i alerts.Incident) bool {
+				return i.Kind == "expect" && strings.Contains(i.Cause+i.Hint, words)
+			})
+		})
+	}
+	s.must(os.Mkdir(s.path("in"), 0o700))
+	viaAPI(s.consoleSite, api.Poll, api.ConnectorRequest{Connector: "f/in"})
+	says("Ask the sender")
+	s.pause("f/in")
+	says("f/in is paused")
 }
 
 func TestOneCertificateIsOneIncident(t *testing.T) {
