@@ -131,7 +131,15 @@ func (i *incident) settledLetter(m record.Counts) notify.Letter {
 		l.Subject += " (" + words + ")"
 		l.Impact = fmt.Sprintf("The %s that failed at %s are settled: %s.", files, i.Connector, words)
 	}
+	if i.DeliveredTo != "" { // or "canceled" would pass for "never sent"
+		l.Subject += " after delivery to " + string(i.DeliveredTo)
+		l.Impact += " " + i.earlierDelivery()
+	}
 	return l
+}
+
+func (i *incident) earlierDelivery() string {
+	return fmt.Sprintf("The delivery to %s came before that step, and stands. Send nothing in again.", i.DeliveredTo)
 }
 
 func (t *tracker) mendedLetter(i *incident) notify.Letter {
@@ -142,7 +150,7 @@ func (t *tracker) mendedLetter(i *incident) notify.Letter {
 		}
 	}
 	l := i.settledLetter(i.Mends)
-	if i.Mends.Canceled > 0 && i.waitFault() == "" {
+	if i.Mends.Canceled > 0 && i.waitFault() == "" && i.DeliveredTo == "" {
 		l.Standing = "What was canceled will not be sent unless somebody retries it. "
 	}
 	if others := t.failedAt(i.Connector); others > 0 {

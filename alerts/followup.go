@@ -98,6 +98,9 @@ func (t *tracker) reminderLetter(i *incident, why reason) notify.Letter {
 		Impact:   fmt.Sprintf("%s %s still failed at %s, since %s.", flow.Plural(i.Failed, i.noun()), number(i.Failed, "is", "are"), i.Connector, t.clock(i.Opened)),
 		Standing: t.standing(i, i.Failed, i.Unknown),
 	}
+	if i.DeliveredTo != "" {
+		l.Impact += " " + i.earlierDelivery()
+	}
 	if i.Retrying > 0 {
 		l.Standing = fmt.Sprintf("%d of them %s being tried again.", i.Retrying, number(i.Retrying, "is", "are"))
 	}
@@ -111,7 +114,7 @@ func (t *tracker) reminderLetter(i *incident, why reason) notify.Letter {
 	l.Add(notify.Fact{Label: "Cause", Text: i.AllCauses()})
 	switch {
 	case i.Retrying == i.Failed:
-	case why == dueBack && i.Unknown == 0 && i.Kind == "":
+	case why == dueBack && i.Unknown == 0 && i.Kind == "" && i.DeliveredTo == "":
 		l.Add(notify.Fact{Label: "Fix", Text: "To send " + number(i.Failed, "it", "them") + " now, run:", Command: remedy.Command("retry")})
 	case remedy.Retries() && remedy.Wait != flow.WaitRefused:
 		l.Add(remedy.Facts()...)

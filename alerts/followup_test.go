@@ -61,6 +61,20 @@ func TestAnIncidentsOwnFileDoesNotShowThatThePartnerIsBack(t *testing.T) {
 	}
 }
 
+func TestLaterMailsSayThatAnEarlierDeliveryStands(t *testing.T) {
+	r := newRig(t)
+	failure := thrown(acme, 1)
+	failure.DeliveredTo = "invoices/bank"
+	r.notify(failure)
+	r.pass(flow.Day + time.Hour)
+	r.notify(mended(record.Canceled, failure)...)
+	r.pass(time.Hour)
+	const failed = "[FAILED] invoices/acme: 1 file failed after delivery to invoices/bank"
+	for _, mail := range r.take(failed, failed+" (still, after 1d)", "[RESOLVED] invoices/acme: 1 failed file canceled after delivery to invoices/bank") {
+		r.wantText(mail.Text, "Send nothing in again")
+	}
+}
+
 func TestEndlessCausesMakeFewIncidents(t *testing.T) {
 	r := newRig(t)
 	notices := throws(acme, 1, 200)

@@ -233,10 +233,15 @@ func (s *incidentSite) testRedPathHearsTheEnd(*browser) {
 
 func (s *incidentSite) testFailureAfterDelivery(*browser) {
 	s.pause("f/copy")
-	s.submit("f/bank", "pay.xml", "200")
+	job := s.submit("f/bank", "pay.xml", "200")
 	for _, to := range []string{"admin", "ops"} {
 		text := s.letter(to, "f/copy", "failed after delivery to f/bank", "pay.xml was delivered to f/bank", "only this step")
 		s.lacks(text, "not delivered", "send it late", "late delivery")
+	}
+	s.eventually("the mail is on record", func() bool { return s.whole(job).Counts.Unfinished() == 0 })
+	s.run("cancel", job)
+	for _, to := range []string{"admin", "ops"} {
+		s.lacks(s.letter(to, "[RESOLVED] f/copy", "canceled after delivery to f/bank", "Send nothing in again"), "will not be sent")
 	}
 }
 
