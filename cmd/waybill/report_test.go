@@ -165,6 +165,13 @@ func TestFiguresLinkToTheRowsThatTheyCount(t *testing.T) {
 	viewer := s.as("vic")
 	viewer.get("/deliveries.csv?status=failed").says("sha256", "the field amount is not a number")
 	viewer.get("/report.csv?since=1h").says("invoices,acme,0,4,2,0,0")
+
+	script := s.stranger()
+	script.header.Set("Authorization", "Bearer "+s.token)
+	script.get("/api/v1/deliveries?connector=acme&status=failed").says(`"state":"failed"`).lacks(`"state":"succeeded"`)
+	script.get("/api/v1/deliveries.csv?search=acme+004711").says("sha256", "INV-2027-004711_").lacks("Rows")
+	script.get("/api/v1/report").says(`"connector":"acme","received":0,"delivered":4,"failed":2`)
+	script.get("/api/v1/report.csv").says("invoices,acme,0,4,2,0,0")
 }
 
 // zoneAt returns a zone in which it is now that hour.
