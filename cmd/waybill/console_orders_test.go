@@ -164,6 +164,13 @@ func retryAllTakesWhatWasShown(s *orderSite, b *browser) {
 	b.until(`document.querySelectorAll('#steps a.file').length === 3`)
 	b.click("#steps a.file")
 	b.sees("h1", "early-1")
+
+	// Each node has a log of its own, and the proxy may lead to either.
+	for n, node := range s.nodes {
+		node.run("retry", "--connector", "eager", "--name", fmt.Sprint("late-", n), "--yes")
+	}
+	b.open("/log")
+	b.until(`document.querySelector('#log a[href^="/orders/"]') && !document.querySelector('#log').textContent.includes('--connector')`)
 }
 
 func replayIsDoneOnce(s *orderSite, b *browser) {
@@ -302,6 +309,9 @@ func activityNamesWhatChanged(s *orderSite, b *browser) {
 	s.reload()
 	b.sees("#actions tbody tr", "vic")
 	b.sees("#actions tbody tr", "90d")
+	if strings.Contains(s.log.String(), "changes=0") {
+		s.Error("the log says that the reload changed nothing")
+	}
 }
 
 func nothingWasDone(s *orderSite, b *browser) {

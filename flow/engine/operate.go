@@ -160,5 +160,9 @@ func (e *Engine) Record(ctx context.Context, a store.Action) error {
 }
 
 func (e *Engine) logAction(a store.Action) {
-	e.log.Info("operator action", "action", a.Verb, "by", a.By, "object", e.cleanText(a.Object), "detail", a.Detail)
+	log := e.log
+	if a.Order != "" {
+		log = log.With("order", a.Order)
+	}
+	log.Info("operator action", "action", a.Verb, "by", a.By, "object", e.cleanText(a.Object), "detail", a.Detail)
 }

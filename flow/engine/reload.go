@@ -37,7 +37,7 @@ func (e *Engine) Reload(ctx context.Context, cfg *config.Config) ([]Change, erro
 	if e.cluster != nil {
 		e.housekeeping.resync.soon() // for the leases of new sources
 	}
-	e.log.Info("reloaded the flow file", "changes", len(changes))
+	e.log.Info("reloaded the flow file")
 	return changes, nil
 }
 

@@ -13,6 +13,7 @@ type logRow struct {
 	applog.Entry
 	File      file
 	Connector flow.Address
+	Order     string
 	Cause     string
 	Others    map[string]string
 }
@@ -61,6 +62,10 @@ func (c *console) logRow(entry applog.Entry) logRow {
 	row.Connector = c.known(row.Others["connector"])
 	if row.Connector != "" {
 		take("connector")
+	}
+	row.Order = take("order")
+	if row.Order != "" {
+		take("object") // flags or IDs, where the order's page has the files
 	}
 	row.Cause = take("cause", "error")
 	return row
