@@ -190,7 +190,7 @@ func TestRetryOnlyWaitsAgain(t *testing.T) {
 	r.order(r.Retry, job)
 	r.is(job, "wait", record.AwaitingAck)
 	r.Advance(time.Hour)
-	r.is(job, "wait", record.Failed, "no answer")
+	r.is(job, "wait", record.Failed, "no new answer")
 	r.order(r.Retry, job)
 	r.answer("a ok after all")
 	if got := r.Job(job); got.Status != record.StatusSucceeded || got.Summary != "2 succeeded" {

@@ -38,6 +38,7 @@ func TestCheck(t *testing.T) {
 		{"within: 4h", "within: 4h, resend: {max_attempts: 2}", "set on_silence: resend"},
 		{"within: 4h", "within: 4h, on_silence: resend, resend: {interval: 1h}", "resend.interval does nothing"},
 		{"next: wait}\n      wait: {", "}\n      wait: {on_silence: resend, ", "nothing could be sent again"},
+		{"within: 4h}", "within: 4h}\n      other: {type: ack.wait, key: name, within: 4h, on_silence: succeed}", "a refusal would be taken for silence"},
 		{"type: ack.match, for: wait, key: text", "type: folder.send, path: ./replies", "no connector answers f/wait"},
 	} {
 		path := filepath.Join(t.TempDir(), "flows.yaml")

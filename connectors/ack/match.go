@@ -54,11 +54,22 @@ func (c *matcher) read(ctx context.Context, scope *expression.Scope, key string)
 		return flow.Answer{}, err
 	}
 	// Most answers have no reason, and a verdict must not be lost for want of one.
-	reason, err := c.Reason.Text(scope)
+	reason, err := c.Reason.Data(scope)
 	if err != nil {
 		flow.Note(ctx, "the reason is left out: %v", err)
 	}
-	return flow.Answer{Key: key, Verdict: verdict, Reason: strings.TrimSpace(reason)}, nil
+	return flow.Answer{Key: key, Verdict: verdict, Reason: strings.Join(wordsOf(reason), "; ")}, nil
+}
+
+// wordsOf returns all the texts in a value, since partners often give a list of errors.
+func wordsOf(value expression.Data) (words []string) {
+	if text := strings.TrimSpace(value.Text); text != "" {
+		return []string{text}
+	}
+	for _, member := range value.Members {
+		words = append(words, wordsOf(member.Data)...)
+	}
+	return words
 }
 
 func (c *matcher) verdict(scope *expression.Scope) (flow.Verdict, error) {

@@ -30,7 +30,7 @@ func TestSilenceLiftsNoRefusal(t *testing.T) {
 	r.answer("a no account closed")
 	r.order(r.Retry, job)
 	r.Advance(time.Hour)
-	r.is(job, "wait", record.Failed, "no answer")
+	r.is(job, "wait", record.Failed, "account closed", "no new answer")
 	r.got("f/after", 0)
 }
 

@@ -78,7 +78,11 @@ func (l *loader) checkWaitPlace(c *connector) {
 	if c.Rule.Wait.OnSilence == flow.SilenceResends && !delivered {
 		l.Errorf(c.given.Nearest("on_silence").Place, "no target leads to %s, so nothing could be sent again; name it in the next of the target that sends the file", c.Address)
 	}
-	if !slices.ContainsFunc(l.connectors, func(other *connector) bool { return other.Answers == c.Address }) {
+	switch {
+	case slices.ContainsFunc(l.connectors, func(other *connector) bool { return other.Answers == c.Address }):
+	case c.Rule.ActsOnSilence():
+		l.Errorf(c.given.Nearest("on_silence").Place, "no connector answers %s, so a refusal would be taken for silence; add one, such as an ack.match with for: %s", c.Address, c.Address.Name())
+	default:
 		l.Warnf(c.Place, "no connector answers %s, so each of its files would meet silence; add one, such as an ack.match with for: %s", c.Address, c.Address.Name())
 	}
 }

@@ -14,13 +14,15 @@ import (
 // keptAnswers is how many answers a wait links to. Its events tell of all.
 const keptAnswers = 100
 
+const hintRefused = "The partner may have acted on part of it, so read its answer before you send anything again."
+
 // AnswerLead is for how long after its arrival an answer gives way to sends that it may have overtaken.
 const AnswerLead = 10 * time.Second
 
 // NoWaitFor is the failure of an answer whose key no step has. The answer may be early, so it is retried.
 func NoWaitFor(key string, at flow.Address) *flow.Failure {
 	return flow.Fail(flow.Temporary, "no file at %s has waited for an answer to %q", at, key).
-		WithHint("If the file is still on its way, retry once it is delivered. If it was not sent from here, cancel the answer.")
+		WithHint("If the file is still on its way, retry once it is delivered. If it was not sent from here, or is past retention.payloads, cancel the answer.")
 }
 
 // Answer applies an answer to the wait that has its key. evidence is the answer's payload, or nil.
@@ -43,6 +45,7 @@ func (m Machine) Answer(s *record.Step, a record.LinkedAnswer, evidence []byte) 
 	keepAnswer(s.Wait, a)
 
 	switch {
+	case a.Verdict == flow.AnswerAccepts && repeat && refusalStands(s.Wait):
 	case a.Verdict == flow.AnswerRefuses && isNewRefusal(s, a, repeat):
 		return m.refuse(s, a, evidence)
 	case a.Verdict == flow.AnswerAccepts && s.State != record.Succeeded && !stillRefused(s):
@@ -106,6 +109,20 @@ func stillRefused(s *record.Step) bool {
 	return !s.State.Unfinished() && s.Failure != nil && s.Failure.Wait == flow.WaitRefused
 }
 
+// refusalStands says that a part has been refused, and not accepted since. A retry alone does not change that.
+func refusalStands(w *record.Wait) bool {
+	return w != nil && slices.ContainsFunc(w.Keys, func(key record.WaitKey) bool { return !key.Whole && key.Verdict == flow.AnswerRefuses })
+}
+
+func lastRefusal(w *record.Wait) record.LinkedAnswer {
+	for _, a := range slices.Backward(w.Answers) {
+		if a.Verdict == flow.AnswerRefuses {
+			return a
+		}
+	}
+	return record.LinkedAnswer{}
+}
+
 func (m Machine) refuse(s *record.Step, a record.LinkedAnswer, evidence []byte) Changes {
 	whole := isWhole(s.Wait, a.Key)
 	for i := range s.Wait.Keys {
@@ -117,10 +134,7 @@ func (m Machine) refuse(s *record.Step, a record.LinkedAnswer, evidence []byte) 
 	m.decidedBy(s, a, evidence)
 	// The refusal is an outcome of the job, even if the blue path has gone on since an acceptance.
 	s.PassedOn, s.HandedOn = s.PassedOn || s.HandedOn, false
-	return m.throw(s, flow.Failure{
-		Class: flow.Rejected, Wait: flow.WaitRefused, Cause: refusalCause(a),
-		Hint: "The partner may have acted on part of it, so read its answer before you send anything again.",
-	})
+	return m.throw(s, flow.Failure{Class: flow.Rejected, Wait: flow.WaitRefused, Cause: refusalCause(a), Hint: hintRefused})
 }
 
 func refusalCause(a record.LinkedAnswer) string {

@@ -47,17 +47,22 @@ func CheckWaitKeys(keys flow.WaitKeys) error {
 }
 
 // KeyInUse returns why a step cannot wait under a key that holder was the last to take, or nil. An answer
-// could not tell the two apart.
+// could not tell the two apart. Nor does a step take back a key that it has lost, since the later file may yet be refused.
 func KeyInUse(key string, s, holder *record.Step) *flow.Failure {
-	if holder.ID == s.ID || !holder.State.Unfinished() {
+	switch {
+	case holder.ID == s.ID:
 		return nil
+	case s.Wait != nil && slices.ContainsFunc(s.Wait.Keys, func(had record.WaitKey) bool { return had.Key == key }):
+		return flow.Fail(flow.Rejected, "answers to %q are now for a later file, %s (job %s)", key, flow.Line(holder.Name), holder.Job).
+			WithHint("If that file has replaced this one, cancel the step.")
+	case holder.State.Unfinished():
+		return flow.Fail(flow.Rejected, "the key %q is in use: %s (job %s) still waits for its answer", key, flow.Line(holder.Name), holder.Job).
+			WithHint("An answer cannot tell the two apart. Ask the partner whether it has the same file twice.")
 	}
-	return flow.Fail(flow.Rejected, "the key %q is in use: %s (job %s) still waits for its answer", key, flow.Line(holder.Name), holder.Job).
-		WithHint("An answer cannot tell the two apart. Ask the partner whether it has the same file twice.")
+	return nil
 }
 
-// beginWait follows the attempt that has found a step's keys. Parts that were accepted in an earlier cycle
-// stay so.
+// beginWait follows the attempt that has found a step's keys. The verdicts of an earlier cycle stand.
 func (m Machine) beginWait(s *record.Step, keys flow.WaitKeys) Changes {
 	m.record(s, record.OutcomeSucceeded, nil)
 	if s.Cycle.Ending != "" {
@@ -67,21 +72,18 @@ func (m Machine) beginWait(s *record.Step, keys flow.WaitKeys) Changes {
 		s.Wait = new(record.Wait)
 	}
 	s.Wait.HasThrown = s.Wait.HasThrown || s.Failure != nil && s.Failure.Held
-	accepted := map[string]bool{}
+	verdicts := map[string]flow.Verdict{}
 	for _, earlier := range s.Wait.Keys {
-		accepted[earlier.Key] = earlier.Verdict == flow.AnswerAccepts
+		verdicts[earlier.Key] = earlier.Verdict
 	}
 	s.Wait.Keys = nil
 	for n, part := range keys.Parts {
-		key := record.WaitKey{Key: part}
+		key := record.WaitKey{Key: part, Verdict: verdicts[part]}
 		if n < len(keys.Documents) {
 			key.Documents = keys.Documents[n]
 		}
 		if n < len(keys.Numbers) {
 			key.Numbers = keys.Numbers[n]
-		}
-		if accepted[part] {
-			key.Verdict = flow.AnswerAccepts
 		}
 		s.Wait.Keys = append(s.Wait.Keys, key)
 	}
@@ -132,7 +134,11 @@ func (m Machine) Silence(s, sender *record.Step) (_ Changes, resend bool) {
 		return m.succeed(s), false
 	}
 	if !m.resendsNow(s, sender) {
-		return m.throw(s, m.unanswered(s.Wait)), false
+		f := m.unanswered(s.Wait)
+		if sender != nil && sender.ID == s.Wait.Resender && sender.State != record.Succeeded {
+			f.Cause += ", of which the last has not succeeded"
+		}
+		return m.throw(s, f), false
 	}
 	if s.Cycle.NewerItemIn != "" {
 		f := m.unanswered(s.Wait)
@@ -169,7 +175,11 @@ func (m Machine) resendsNow(s, sender *record.Step) bool {
 }
 
 func (m Machine) unanswered(w *record.Wait) flow.Failure {
-	cause := fmt.Sprintf("no answer to %s came within %s", openKeys(w), flow.FormatDuration(m.Wait.Within))
+	answer := "answer"
+	if refusalStands(w) {
+		answer = "new answer"
+	}
+	cause := fmt.Sprintf("no %s to %s came within %s", answer, openKeys(w), flow.FormatDuration(m.Wait.Within))
 	if w.Resends > 0 {
 		cause += ", after " + flow.Plural(w.Resends+1, "send")
 	}
@@ -186,7 +196,13 @@ func (m Machine) unanswered(w *record.Wait) flow.Failure {
 func waitFailure(s *record.Step, f flow.Failure) flow.Failure {
 	f.Held, f.Next.OnlyWaits = true, true
 	switch {
-	case f.Wait != "" || f.Unknown:
+	case f.Wait == flow.WaitRefused || f.Unknown:
+	case refusalStands(s.Wait):
+		f.Class, f.Wait, f.Cause = flow.Rejected, flow.WaitRefused, refusalCause(lastRefusal(s.Wait))+"; "+f.Cause
+		if f.Hint == hintUnanswered {
+			f.Hint = hintRefused
+		}
+	case f.Wait != "":
 	case s.Wait == nil || f.Class != flow.Expired:
 		f.Wait = flow.WaitNotBegun
 	default:
@@ -207,19 +223,19 @@ func (m Machine) SendAgain(s *record.Step) Changes {
 	return Changes{}
 }
 
-// CallsOffResend says that the step is a wait that has ended, so that a copy which is yet to go must stay.
-// After a silence that copy has failed or gone, and its own failure stands.
+// CallsOffResend says that the step is a wait that has had an answer or has ended, so that a copy which is yet to go
+// must stay. After a silence that copy has failed or gone, and its own failure stands.
 func CallsOffResend(s *record.Step) bool {
 	silent := s.State == record.Failed && s.Failure.Wait == flow.WaitUnanswered
-	return s.Wait != nil && s.Wait.Resender != "" && !s.State.Unfinished() && !silent
+	return s.Wait != nil && s.Wait.Resender != "" && (len(s.Wait.Answers) > 0 || !s.State.Unfinished() && !silent)
 }
 
 // CallOff returns a step that was to send again to the success of its first send.
 func (m Machine) CallOff(s *record.Step) Changes {
-	if !s.State.Unfinished() && s.State != record.Failed {
+	if s.State == record.Succeeded || s.State == record.Superseded {
 		return Changes{}
 	}
-	m.log(s, record.Event{Type: record.EventCanceled, Detail: "the wait has ended, so it is not sent again"})
+	m.log(s, record.Event{Type: record.EventCanceled, Detail: "the wait needs no further copy, so it is not sent again"})
 	if s.State == record.Sending {
 		return m.endOrMark(s, record.Succeeded)
 	}

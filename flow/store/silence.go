@@ -104,7 +104,7 @@ type unreadAnswer struct {
 func (b *batch) unreadAnswers(rule *rules.Rule, after *jobRow) (unread []unreadAnswer) {
 	b.flush()
 	for _, connector := range rule.AnsweredBy {
-		for _, state := range []record.StepState{record.Queued, record.Sending, record.Retrying, record.Failed} {
+		for _, state := range []record.StepState{record.Queued, record.Sending, record.Retrying, record.Batched, record.Failed} {
 			var steps []*stepRow
 			b.each(selectSteps+openSteps+`AND id > $3 ORDER BY id LIMIT $4`, args{string(connector), string(state), after.key + MaxSteps, Chunk}, scanSteps(&steps))
 			for i, s := range steps {
@@ -131,7 +131,7 @@ func (b *batch) endSilence(s *stepRow) {
 	if m.Wait.OnSilence == flow.SilenceResends {
 		sender = b.lastDelivery(s)
 	}
-	if sender != nil {
+	if sender != nil && !b.answeredBetween(sender, s) {
 		sent = &sender.Step
 	}
 	changes, resend := m.Silence(&s.Step, sent)
@@ -139,4 +139,14 @@ func (b *batch) endSilence(s *stepRow) {
 	if resend {
 		b.follow(sender, b.machine(sender).SendAgain(&sender.Step))
 	}
+}
+
+// answeredBetween says that an earlier wait has had an answer for the sender's file, so the partner has it.
+func (b *batch) answeredBetween(sender, wait *stepRow) bool {
+	for s := b.step(wait.From); s.ID != sender.ID; s = b.step(s.From) {
+		if s.Wait != nil && len(s.Wait.Answers) > 0 {
+			return true
+		}
+	}
+	return false
 }

@@ -172,7 +172,7 @@ func (b *batch) lastDelivery(s *stepRow) *stepRow {
 	return nil
 }
 
-// callOffResend keeps a further copy from going once its wait has ended.
+// callOffResend keeps a further copy from going once its wait needs none.
 func (b *batch) callOffResend(wait *stepRow) {
 	if sender := b.step(wait.Wait.Resender); sender != nil {
 		b.follow(sender, b.machine(sender).CallOff(&sender.Step))

@@ -1,0 +1,106 @@
+package ack_test
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/waybill-flow/waybill/connectors/ack"
+	"github.com/waybill-flow/waybill/connectors/batch"
+	"github.com/waybill-flow/waybill/connectors/split"
+	"github.com/waybill-flow/waybill/flow"
+	"github.com/waybill-flow/waybill/flow/engine/enginetest"
+	"github.com/waybill-flow/waybill/flow/record"
+)
+
+func startFile(t *testing.T, file string) rig {
+	return rig{enginetest.Start(t, file, ack.Wait, ack.Match, split.Connector, batch.Connector), t}
+}
+
+func TestARetryTakesNoKeyBackFromTheCorrectedFile(t *testing.T) {
+	r := start(t, "")
+	refused := r.send("a")
+	r.answer("a no account closed")
+	corrected := r.send("a")
+	r.answer("a ok")
+	r.order(r.Retry, refused)
+	r.answer("a ok")
+	r.is(refused, "wait", record.Failed, "account closed", corrected)
+	r.answer("a no recalled")
+	r.is(corrected, "wait", record.Failed, "recalled")
+	r.got("f/after", 1)
+	r.sound()
+}
+
+func TestARefusalOutlivesARetry(t *testing.T) {
+	r := start(t, "")
+	job := r.send("a")
+	r.answer("a ok")
+	r.answer("a no account closed")
+	r.order(r.Retry, job)
+	r.answer("a ok")
+	r.is(job, "wait", record.AwaitingAck)
+	r.Advance(time.Hour)
+	if f := r.is(job, "wait", record.Failed, "account closed").Failure; f.Class != flow.Rejected || f.Wait != flow.WaitRefused {
+		t.Errorf("the failure is %+v", f)
+	}
+	if r.order(r.Confirm, job) != 0 {
+		t.Error("the job's ID confirmed a refused file")
+	}
+}
+
+func TestAPendingAnswerCallsOffAResend(t *testing.T) {
+	r := start(t, "on_silence: resend")
+	job := r.send("a")
+	r.whilePaused("f/bank", func() {
+		r.Advance(70 * time.Minute)
+		r.is(job, "bank", record.Queued)
+		r.answer("a wait under review")
+	})
+	r.is(job, "bank", record.Succeeded)
+	r.got("f/bank", 1)
+	r.sound()
+}
+
+func TestACanceledResendIsNoSend(t *testing.T) {
+	r := start(t, "on_silence: resend")
+	job := r.send("a")
+	r.whilePaused("f/bank", func() {
+		r.Advance(70 * time.Minute)
+		r.order(r.Cancel, r.is(job, "bank", record.Queued).ID)
+	})
+	r.Advance(time.Hour)
+	r.is(job, "wait", record.Failed, "the last has not succeeded")
+	r.answer("a ok")
+	r.is(job, "bank", record.Succeeded)
+	r.got("f/bank", 1)
+	r.got("f/copy", 1)
+	r.sound()
+}
+
+func TestASecondWaitResendsNothingThatTheFirstSawAccepted(t *testing.T) {
+	r := startFile(t, strings.Replace(flowWith(""), "next: after", "next: booked", 1)+`
+      booked: {type: ack.wait, key: text, within: 1h, on_silence: resend}
+      bookings: {type: ack.match, for: booked, key: text}`)
+	job := r.send("a")
+	r.answer("a ok")
+	r.Advance(flow.Day)
+	r.is(job, "booked", record.Failed, "no answer")
+	r.got("f/bank", 1)
+}
+
+func TestAnAnswerInABatchIsNoSilence(t *testing.T) {
+	r := startFile(t, flowWith("on_silence: succeed")+"      gather: {type: batch, format: lines, wait: 3h, next: lines}")
+	job := r.send("a")
+	r.Deliver("f/gather", "status.txt", "a no account closed")
+	r.Advance(4 * time.Hour)
+	r.is(job, "wait", record.Failed, "account closed")
+	r.got("f/after", 0)
+}
+
+func TestAReasonMayBeAListOfErrors(t *testing.T) {
+	r := startFile(t, flowWith("")+`      status: {type: ack.match, for: wait, key: json.id, refused: "true", reason: json.errors}`)
+	job := r.send("a")
+	r.Deliver("f/status", "status.json", `{"id": "a", "errors": [{"code": 4, "text": "account closed"}, "too late"]}`)
+	r.is(job, "wait", record.Failed, "refused it: 4; account closed; too late")
+}
