@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"net/http"
 	"strings"
 
 	"github.com/waybill-flow/waybill/connectors/kit/expression"
@@ -62,12 +63,25 @@ func (a *Answer) evaluate(c Conditions) (rejected, accepted bool, err error) {
 	}
 	scope := expression.NewAnswerScope(a.ctx, a.exchange.request.Message, expression.Answer{Status: a.StatusCode, Header: header, Body: a.peek})
 	defer scope.Close()
-	rejected, rejectErr := c.RejectIf.Holds(scope)
+	var rejectErr error
+	// An API says {"success": false} of its outages too.
+	if !isAboutTheServer(a.StatusCode) || c.RejectIf.UsesStatus() {
+		rejected, rejectErr = c.RejectIf.Holds(scope)
+	}
 	// A condition such as json.error == nil must not take a 503 for a delivery.
 	if a.succeeded() || c.SucceedIf.UsesStatus() {
 		accepted, err = c.SucceedIf.Holds(scope)
 	}
 	return rejected, accepted, cmp.Or(rejectErr, err)
+}
+
+// isAboutTheServer says that a status is no verdict on the file. A 500 may be one, as it is in SOAP.
+func isAboutTheServer(status int) bool {
+	switch status {
+	case http.StatusUnauthorized, http.StatusForbidden, http.StatusRequestTimeout, http.StatusTooManyRequests:
+		return true
+	}
+	return status > http.StatusInternalServerError
 }
 
 // peek returns the body, and leaves it to be read again.
