@@ -56,6 +56,9 @@ func (f csvFormat) check(m flow.Message) (found table, err error) {
 			err = errors.New("it is empty")
 		}
 		if err == nil {
+			err = checkFirstRow(head, first)
+		}
+		if err == nil {
 			found.shape = f.shape(first, rows.Comma)
 		}
 		if f.header {
@@ -71,6 +74,17 @@ func (f csvFormat) check(m flow.Message) (found table, err error) {
 		return checked.verdict("CSV", err)
 	})
 	return found, err
+}
+
+// checkFirstRow refuses a file in which the first row is not the one that a spreadsheet shows. head is the start of the file.
+func checkFirstRow(head []byte, first []string) error {
+	switch {
+	case strings.HasPrefix(first[0], "sep="):
+		return errors.New("it begins with a sep= line, and not with a row")
+	case !bytes.ContainsRune(head, '\n') && bytes.ContainsRune(bytes.TrimSuffix(head, []byte("\r")), '\r'):
+		return errors.New("its lines end in CR alone, and not in LF or CR LF")
+	}
+	return nil
 }
 
 func (f csvFormat) delimiterOf(head []byte) rune {
@@ -127,7 +141,7 @@ func (f csvFormat) write(w io.Writer, b flow.Batch) error {
 		if err != nil {
 			return err
 		}
-		rows := content // the first member keeps its header, and the byte-order mark that spreadsheets go by
+		rows := dropEndMark(content) // the first member keeps its header, and the byte-order mark that spreadsheets go by
 		if shape != "" {
 			rows, err = rowsOf(content, found)
 		}

@@ -17,8 +17,25 @@ type text struct {
 	*bufio.Reader
 }
 
+// A withoutEndMark drops the Ctrl-Z with which some programs end a file, since others would stop reading the batch there.
+type withoutEndMark struct{ from *bufio.Reader }
+
+func dropEndMark(content io.Reader) io.Reader { return withoutEndMark{bufio.NewReader(content)} }
+
+func (r withoutEndMark) Read(p []byte) (int, error) {
+	n, err := r.from.Read(p)
+	if n == 0 || p[n-1] != 0x1a || err != nil {
+		return n, err
+	}
+	_, err = r.from.Peek(1)
+	if err != nil {
+		n--
+	}
+	return n, err
+}
+
 func openText(content io.Reader) (text, error) {
-	t := text{bufio.NewReader(content)}
+	t := text{bufio.NewReader(dropEndMark(content))}
 	head, err := t.Peek(3)
 	switch {
 	case err != nil && err != io.EOF: //nolint:errorlint // a wrapped io.EOF is a failure
@@ -93,7 +110,11 @@ func (w *lineWriter) endLine() error {
 	if !w.midLine {
 		return nil
 	}
-	_, err := io.WriteString(w, cmp.Or(w.lineBreak, "\n"))
+	lineBreak := cmp.Or(w.lineBreak, "\n")
+	if w.last == '\r' {
+		lineBreak = "\n"
+	}
+	_, err := io.WriteString(w, lineBreak)
 	return err
 }
 
