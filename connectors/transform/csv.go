@@ -38,7 +38,16 @@ func writeCSV(s *settings, out *bytes.Buffer, data expression.Data) error {
 	cells := make([]string, len(columns))
 	for _, row := range rows {
 		clear(cells)
-		flatten("", row.Data, func(name string, value expression.Data) { cells[places[name]] = value.Text })
+		var clash error
+		flatten("", row.Data, func(name string, value expression.Data) {
+			if cells[places[name]] != "" {
+				clash = reject("two values would share the column %.40q", name)
+			}
+			cells[places[name]] = value.Text
+		})
+		if clash != nil {
+			return clash
+		}
 		w.row(cells)
 	}
 	return nil

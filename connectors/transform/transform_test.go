@@ -51,6 +51,7 @@ func TestFormats(t *testing.T) {
 
 		`{format: csv, fields: json.lines, delimiter: ";", crlf: true}`:       "sku;n;note\r\nz;1.0;\r\na;2;\"x\ny\"\r\n",
 		`{format: csv, fields: {s: json.sum}, header: false, formulas: keep}`: "=1+1\n",
+		`{format: csv, fields: {a.b: json.id, a: {b: json.total}}}`:           `! rejected: two values would share the column "a.b"`,
 		`{format: csv, fields: {s: json.none}}`:                               "s\n\"\"\n",
 
 		`{format: csv, template: "=A1,\"{{json.total}}\",to {{json.who}},{{json.sum}}\n{{range json.lines}}{{.sku}},{{end}}"}`: `=A1,"19.90","to A & ""B"", <C>",'=1+1` + "\nz,a,",
