@@ -34,10 +34,13 @@ func (r *bareReader) read(payload flow.Payload, assumed *edisyntax.Syntax) error
 	} else {
 		err = r.readEDI(buffered, assumed)
 	}
-	if isTextFault(err) {
-		return r.reject("%v", err)
+	if !isTextFault(err) {
+		return err
 	}
-	return err
+	if r.segments > 0 {
+		return r.rejectNext("%v", err)
+	}
+	return r.reject("%v", err)
 }
 
 func (r *bareReader) readEDI(source io.Reader, assumed *edisyntax.Syntax) error {
@@ -81,7 +84,11 @@ func (r *bareReader) take(v edisyntax.Values, checksCount bool) error {
 	}
 	r.segments++
 	if tag != std.document.trailer {
-		return r.segment(v, r.segments == 1)
+		err := r.segment(v, r.segments == 1)
+		if isTextFault(err) {
+			return r.reject("%v", err)
+		}
+		return err
 	}
 	// A program that cannot count leaves it empty or 0. Any other count shows whether segments were lost.
 	if count := unpadded(v.Text(1)); checksCount && count != "" && count != "0" && count != strconv.Itoa(r.segments) {

@@ -64,6 +64,7 @@ func TestWrap(t *testing.T) {
 		{"standard: edifact, version: D01B, group: {}", "UNH+7+DESADV'BGM+a?:b'UNT+3+7'", "+1+UN+D:01B'UNH+1+DESADV:D:01B:UN'BGM+a?:b'UNT+3+1'UNE+1+1'UNZ+1+1'"},
 
 		{"standard: x12", `{"segments": [["ST", "810"], ["N1", "", "A*B"]]}`, `document 1, segment 2: N102 holds the separator "*"`},
+		{"standard: x12", `{"segments": [["ST", "810"], ["N1", true]]}`, `document 1, segment 2: N101 must be a text`},
 		{"standard: x12", edited(shipment, "S-1", "S~1"), `BSN02 holds the separator "~"`},
 		{"standard: x12", `{"segments": [["ST", "810"], ["N1", "A\nB"]]}`, "line end"},
 		{"standard: x12", `{"segments": [["ST", "810"], ["N1", {"repeats": ["a", "b"]}]]}`, "N101 has repeats"},
