@@ -87,6 +87,9 @@ type Traits struct {
 	SidePaths bool
 	// KeepsPayload says that a processor passes the payload on unchanged, and Vets that it is a Vetter.
 	KeepsPayload, Vets bool
+	// Varies says that a processor makes other bytes each time that it gets the same message, so that one which
+	// ComparesBytes would see no repeat after it.
+	Varies, ComparesBytes bool
 	// PassesAnswer says that a target sends the partner's answer down its blue path, in place of the message.
 	PassesAnswer bool
 	// Discards says that a target drops its messages, which is no delivery.

@@ -28,6 +28,7 @@ type unwrapSettings struct {
 
 func (s *unwrapSettings) Traits() flow.Traits {
 	traits := flow.Traits{Workers: workers, Repeat: flow.RepeatSafe, SidePaths: true, NeedsNoNext: s.AcksFor != "", Remembers: s.RepeatWindow}
+	traits.Varies = s.Format == "edi" && s.Split == "document" // each item gets fresh control numbers
 	traits.Does = "It checks EDI envelopes, and a bad document, group or interchange fails alone. "
 	if len(s.Acknowledge) == 0 {
 		traits.Does += "It acknowledges nothing, since acknowledge is not set."

@@ -50,7 +50,7 @@ var (
 )
 
 func (s *wrapSettings) Traits() flow.Traits {
-	traits := flow.Traits{Workers: workers, Repeat: flow.RepeatSafe, GivesWaitKeys: true, Vets: true}
+	traits := flow.Traits{Workers: workers, Repeat: flow.RepeatSafe, GivesWaitKeys: true, Vets: true, Varies: s.canWrap()}
 	traits.Does = "It checks a file that has its EDI envelope, and passes it unchanged."
 	if s.canWrap() {
 		r := s.route()

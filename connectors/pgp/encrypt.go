@@ -30,7 +30,9 @@ type encryptSettings struct {
 	AllowLegacy bool          `yaml:"allow_legacy" doc:"Accepts DSA, ElGamal and 1024-bit RSA keys, and keys that do not state their use."`
 }
 
-func (*encryptSettings) Traits() flow.Traits { return flow.Traits{Workers: 4, Repeat: flow.RepeatSafe} }
+func (*encryptSettings) Traits() flow.Traits {
+	return flow.Traits{Workers: 4, Repeat: flow.RepeatSafe, Varies: true}
+}
 
 // Check only warns of a key that has expired, which must not keep the other flows from starting.
 func (s *encryptSettings) Check(flow.Site) []flow.Problem {

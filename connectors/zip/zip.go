@@ -29,7 +29,9 @@ type zipSettings struct {
 	Compress bool          `yaml:"compress" default:"true" doc:"Whether the entry is deflated, or only stored."`
 }
 
-func (*zipSettings) Traits() flow.Traits { return flow.Traits{Workers: 4, Repeat: flow.RepeatSafe} }
+func (*zipSettings) Traits() flow.Traits {
+	return flow.Traits{Workers: 4, Repeat: flow.RepeatSafe, Varies: true} // an entry has its job's time
+}
 
 type packer struct{ *zipSettings }
 

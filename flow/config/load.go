@@ -112,6 +112,7 @@ func (l *loader) load(root *strict.Node, file string) *Config {
 	l.connectEdges()
 	l.checkAnswers()
 	l.checkVetting()
+	l.checkComparisons()
 	l.checkRenames()
 	l.checkClaims()
 	l.checkFolders(root.Dir, site.Storage.payloads(root.Dir), top.Include)
