@@ -14,7 +14,7 @@ type xmlElement struct {
 	Children   []xmlElement `xml:",any"`
 }
 
-// xmlItemValue gives an element the shape of decoded JSON. Names lose their prefixes.
+// xmlItemValue gives an element the shape of decoded JSON. Names lose their prefixes, and texts the white space around them.
 func xmlItemValue(data []byte) (any, error) {
 	var root xmlElement
 	err := xml.NewDecoder(bytes.NewReader(data)).Decode(&root)
@@ -26,8 +26,8 @@ func xmlItemValue(data []byte) (any, error) {
 func (e xmlElement) members() map[string]any {
 	members := map[string]any{}
 	e.addAttributes(members, "")
-	if strings.TrimSpace(e.Text) != "" {
-		members["#text"] = e.Text
+	if text := strings.TrimSpace(e.Text); text != "" {
+		members["#text"] = text
 	}
 	for _, child := range e.Children {
 		name := child.XMLName.Local
@@ -35,7 +35,7 @@ func (e xmlElement) members() map[string]any {
 			addMember(members, name, child.members())
 			continue
 		}
-		addMember(members, name, child.Text)
+		addMember(members, name, strings.TrimSpace(child.Text))
 		child.addAttributes(members, name)
 	}
 	return members

@@ -32,7 +32,7 @@ type matcher struct{ *matchSettings }
 func (c *matcher) Process(ctx context.Context, m flow.Message, emit flow.Emit) error {
 	scope := expression.NewScope(ctx, m)
 	defer scope.Close()
-	key, err := c.Key.Of(scope)
+	key, err := c.Key.Sole(scope)
 	if err != nil {
 		return err
 	}

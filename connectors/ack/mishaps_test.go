@@ -104,3 +104,28 @@ func TestAReasonMayBeAListOfErrors(t *testing.T) {
 	r.Deliver("f/status", "status.json", `{"id": "a", "errors": [{"code": 4, "text": "account closed"}, "too late"]}`)
 	r.is(job, "wait", record.Failed, "refused it: 4; account closed; too late")
 }
+
+const xmlMatch = `      status: {type: ack.match, for: wait, key: 'xpath("KEY")', refused: 'xpath("//Status") == "RJCT"'}`
+
+func TestAnIndentedRefusalRefuses(t *testing.T) {
+	r := startFile(t, flowWith("")+strings.Replace(xmlMatch, "KEY", "//Id", 1))
+	job := r.send("a")
+	r.Deliver("f/status", "status.xml", "<r><Id>\n  a\n</Id><Id>a</Id><Id/><Status>\r\n  RJCT\r\n</Status></r>")
+	r.is(job, "wait", record.Failed, "refused")
+}
+
+func TestAnAnswerForTwoFilesIsNotTakenForTheFirst(t *testing.T) {
+	for _, padding := range []int{0, 300_000} {
+		answer := `<r><f n="a"><Id>a</Id></f>` + strings.Repeat(" ", padding) + `<f n="b"><Id>b</Id></f></r>`
+		for key, want := range map[string]record.StepState{
+			"//Id": record.Failed, "//f/@n": record.Failed, "//f[@n]/Id": record.Failed, "//Id/../Id": record.Failed,
+			"(//Id)[1]": record.Succeeded, "//f[1]/Id": record.Succeeded, "string(//Id)": record.Succeeded,
+		} {
+			r := startFile(t, flowWith("")+strings.Replace(xmlMatch, "KEY", key, 1))
+			r.send("a")
+			if s := r.is(r.Deliver("f/status", "status.xml", answer), "status", want); want == record.Failed && !strings.Contains(s.Failure.Cause, `both "a" and "b"`) {
+				t.Errorf("%s: the cause is %q", key, s.Failure.Cause)
+			}
+		}
+	}
+}

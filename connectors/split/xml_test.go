@@ -35,7 +35,7 @@ func TestXMLItemsHaveFields(t *testing.T) {
 	expect(t, outcome(t, "format: xml, key: Id", "<d><a><Id>1</Id></a><a><Id>1</Id></a><a/></d>"),
 		"1 <a><Id>1</Id></a>", "! element 2 (line 1): its key \"1\" is a duplicate…", "! element 3…")
 	p := build(t, `format: xml, key: "@id", name: '{{.Item.To.City}} {{.Item.Amt}} {{index .Item "Amt@Ccy"}} {{index .Item.Tag 1}} {{.Sequence}}'`)
-	const element = `<p:a id="%d"><To><p:City>Ulm</p:City></To><Amt Ccy="EUR">1.50</Amt><Tag>x</Tag><Tag>y</Tag></p:a>`
+	const element = `<p:a id="%d"><To><p:City>&#10; Ulm </p:City></To><Amt Ccy="EUR">1.50</Amt><Tag>x</Tag><Tag>y</Tag></p:a>`
 	outputs, err := flowtest.Process(t.Context(), p, flowtest.Message("a.xml", fmt.Appendf(nil, `<d xmlns:p="urn:p">`+element+element+"</d>", 7, 8)))
 	if err != nil || len(outputs) != 2 || outputs[1].Name != "Ulm 1.50 EUR y 2" || outputs[1].Item.Key != "8" {
 		t.Errorf("got %+v, %v", outputs, err)

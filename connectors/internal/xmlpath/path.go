@@ -24,6 +24,8 @@ type Path struct {
 	prefixes map[string]string
 	// backwards says that a later part of the document may lead to an earlier match.
 	backwards bool
+	// single says that the expression is (…)[1], whose routes lead to the later matches too.
+	single bool
 	// routes is nil if the library must do all the work.
 	routes []route
 }
@@ -54,6 +56,7 @@ func Compile(source string) (*Path, error) {
 		return nil, err
 	}
 	p.routes = p.routesOf(words)
+	p.single = words.at(0) == "(" && strings.Join(words[words.closing(0)+1:], "") == "[1]"
 	return p, nil
 }
 
@@ -67,7 +70,27 @@ func (p *Path) navigator(d *Document, top *node) *navigator {
 }
 
 // First returns the text of the first match or "". For an expression such as count(//a) it returns the result.
-func (p *Path) First(d *Document) (text string, err error) {
+func (p *Path) First(d *Document) (string, error) {
+	return p.find(d, func(*navigator) bool { return true })
+}
+
+// Other returns the text of the first match that says something other than known, or "". White space around it does not count.
+func (p *Path) Other(d *Document, known string) (string, error) {
+	if p.single {
+		return "", nil
+	}
+	differs := func(text string) bool { return !slices.Contains([]string{"", known}, strings.TrimSpace(text)) }
+	text, err := p.find(d, func(match *navigator) bool { return differs(match.text()) })
+	if !differs(text) {
+		return "", err
+	}
+	return text, err
+}
+
+// A filter says which matches count.
+type filter func(match *navigator) bool
+
+func (p *Path) find(d *Document, wanted filter) (text string, err error) {
 	// The library panics at an argument of the wrong type.
 	defer func() {
 		if fault := recover(); fault != nil {
@@ -76,9 +99,9 @@ func (p *Path) First(d *Document) (text string, err error) {
 	}()
 	d.moves = 0
 	if p.routes != nil {
-		text, err = p.follow(d)
+		text, err = p.follow(d, wanted)
 	} else {
-		text, err = p.evaluate(d)
+		text, err = p.evaluate(d, wanted)
 	}
 	if d.err != nil {
 		return "", d.err
@@ -87,14 +110,14 @@ func (p *Path) First(d *Document) (text string, err error) {
 }
 
 // evaluate leaves the whole expression to the library.
-func (p *Path) evaluate(d *Document) (string, error) {
+func (p *Path) evaluate(d *Document, wanted filter) (string, error) {
 	compiled, err := p.compile(p.source)
 	if err != nil {
 		return "", err
 	}
 	switch result := compiled.Evaluate(p.navigator(d, d.root)).(type) {
 	case *xpath.NodeIterator:
-		return p.earliest(d, result).text(), nil
+		return p.earliest(d, result, wanted).text(), nil
 	case float64:
 		return formatNumber(result)
 	default:
@@ -104,10 +127,12 @@ func (p *Path) evaluate(d *Document) (string, error) {
 
 // earliest returns the match that comes first in the document, or nil. The library may give a shallow
 // match before a deeper one that precedes it. That one has been read by then, so the rest need not be.
-func (p *Path) earliest(d *Document, matches *xpath.NodeIterator) (first *navigator) {
+func (p *Path) earliest(d *Document, matches *xpath.NodeIterator, wanted filter) (first *navigator) {
 	for matches.MoveNext() {
-		first = earlier(first, matches.Current().Copy().(*navigator))
-		d.frozen = !p.backwards
+		if match := matches.Current().Copy().(*navigator); wanted(match) {
+			first = earlier(first, match)
+			d.frozen = !p.backwards
+		}
 	}
 	d.frozen = false
 	return first
@@ -133,6 +158,7 @@ func formatNumber(n float64) (string, error) {
 type search struct {
 	path     *Path
 	document *Document
+	wanted   filter
 	// tails holds each route's compiled tail, or nil.
 	tails []*xpath.Expr
 	first *navigator
@@ -145,8 +171,8 @@ type progress struct {
 	matched int
 }
 
-func (p *Path) follow(d *Document) (string, error) {
-	s := search{path: p, document: d, tails: make([]*xpath.Expr, len(p.routes))}
+func (p *Path) follow(d *Document, wanted filter) (string, error) {
+	s := search{path: p, document: d, wanted: wanted, tails: make([]*xpath.Expr, len(p.routes))}
 	waiting := make([]progress, len(p.routes))
 	for i, r := range p.routes {
 		waiting[i].route = i
@@ -217,8 +243,11 @@ func (s *search) enter(n *node, waiting, inner []progress) []progress {
 // arrive notes the match of a route whose steps have led to n.
 func (s *search) arrive(n *node, tail *xpath.Expr) {
 	match := s.path.navigator(s.document, n)
-	if tail != nil {
-		match = s.path.earliest(s.document, tail.Select(match))
+	switch {
+	case tail != nil:
+		match = s.path.earliest(s.document, tail.Select(match), s.wanted)
+	case !s.wanted(match):
+		return
 	}
 	s.first = earlier(s.first, match)
 }

@@ -56,7 +56,9 @@ type Scope struct {
 	// status is that of an answer.
 	status   int
 	isAnswer bool
-	memory   memory
+	// wantsSole says that an XPath must not match different texts.
+	wantsSole bool
+	memory    memory
 	// fault is an error of the store or the context, for which the message is not to blame.
 	fault error
 

@@ -109,6 +109,14 @@ func (k Key) Of(s *Scope) (string, error) {
 	return key, nil
 }
 
+// Sole is Of for a message that must be about one thing. It also fails if an XPath matches different texts, since all
+// but the first would be passed over.
+func (k Key) Sole(s *Scope) (string, error) {
+	s.wantsSole = true
+	defer func() { s.wantsSole = false }()
+	return k.Of(s)
+}
+
 func (k Key) refuse(fault string) error {
 	return flow.Fail(flow.Rejected, "the key %s %s", k.source, fault).WithHint(mendHint).ThenRetry()
 }

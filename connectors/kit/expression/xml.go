@@ -3,6 +3,7 @@ package expression
 import (
 	"fmt"
 	"io"
+	"strings"
 
 	"github.com/waybill-flow/waybill/connectors/internal/xmlpath"
 )
@@ -13,14 +14,31 @@ func compileXPath(source string) (reading, error) {
 		return nil, fmt.Errorf("the XPath %q is not valid: %w", source, err)
 	}
 	return func(s *Scope) (string, error) {
-		if s.isSmall() {
-			return s.findInWholeXML(path)
+		text, err := s.findInXML("xpath "+source, path.First)
+		if err != nil || !s.wantsSole {
+			return text, err
 		}
-		return s.once("xpath "+source, func() (string, error) { return s.findInXMLStream(path) })
+		other, err := s.findInXML("other "+source, func(d *xmlpath.Document) (string, error) { return path.Other(d, text) })
+		if err == nil && other != "" {
+			err = fmt.Errorf("the file has both %.60q and %.60q there; put a split before this connector, or write (%s)[1] for the first", text, other, source)
+		}
+		return text, err
 	}, nil
 }
 
-func (s *Scope) findInWholeXML(path *xmlpath.Path) (string, error) {
+type xmlSearch func(*xmlpath.Document) (string, error)
+
+// findInXML drops the white space around the text, which programs add as they indent a file.
+func (s *Scope) findInXML(name string, search xmlSearch) (text string, err error) {
+	if s.isSmall() {
+		text, err = s.findInWholeXML(search)
+	} else {
+		text, err = s.once(name, func() (string, error) { return s.findInXMLStream(search) })
+	}
+	return strings.TrimSpace(text), err
+}
+
+func (s *Scope) findInWholeXML(search xmlSearch) (string, error) {
 	if s.wholeXML == nil {
 		err := s.read(s.message.Payload, func(payload io.Reader) error {
 			m := &meter{source: payload, scope: s}
@@ -34,14 +52,14 @@ func (s *Scope) findInWholeXML(path *xmlpath.Path) (string, error) {
 			return "", err
 		}
 	}
-	return path.First(s.wholeXML)
+	return search(s.wholeXML)
 }
 
-func (s *Scope) findInXMLStream(path *xmlpath.Path) (text string, err error) {
+func (s *Scope) findInXMLStream(search xmlSearch) (text string, err error) {
 	before := s.memory.held
 	err = s.read(s.message.Payload, func(payload io.Reader) error {
 		m := &meter{source: payload, scope: s}
-		text, err = path.First(xmlpath.Stream(m, s.charset(), m))
+		text, err = search(xmlpath.Stream(m, s.charset(), m))
 		return err
 	})
 	s.memory.held = before + len(text)
