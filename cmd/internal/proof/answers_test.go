@@ -108,7 +108,7 @@ var (
 	earlyIsStray    = mutation{"flow/rules/answer.go", "flow.Fail(flow.Temporary,", "flow.Fail(flow.Rejected,"}
 	resendPassesOn  = mutation{"flow/rules/wait.go", "s.PassedOn, s.Checkpoint = true, nil", "s.Checkpoint = nil"}
 
-	keyShared       = mutation{"flow/rules/wait.go", "holder.ID == s.ID || !holder.State.Unfinished()", "true"}
+	keyShared       = mutation{"flow/rules/wait.go", "holder.ID == s.ID", "true"}
 	newestIsMeant   = mutation{"flow/store/waits.go", "jobKey(own) + MaxSteps, anyStep", "max(own, anyStep)"}
 	resendGoesOn    = mutation{"flow/store/change.go", "rules.CallsOffResend(&s.Step)", "false"}
 	silenceAtAStart = mutation{"flow/store/silence.go", "timeColumn(q.Listening.Until())", "b.now.UnixNano()"}
