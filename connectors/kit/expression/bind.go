@@ -21,15 +21,16 @@ var lookups = map[string]func(argument string) (reading, error){
 
 // The functions that the patches of this package call.
 const (
-	toNumber  = "number"
-	ifNumber  = "_number"
-	toReckon  = "_reckon"
-	toRead    = "_read"
-	toLookUp  = "_lookUp"
-	toTest    = "_test"
-	toJSON    = "_json"
-	toCapture = "_capture"
-	toOrder   = "_order"
+	toNumber    = "number"
+	ifNumber    = "_number"
+	toReckon    = "_reckon"
+	toCalculate = "_calculate"
+	toRead      = "_read"
+	toLookUp    = "_lookUp"
+	toTest      = "_test"
+	toJSON      = "_json"
+	toCapture   = "_capture"
+	toOrder     = "_order"
 )
 
 var functions = []expr.Option{
@@ -37,6 +38,7 @@ var functions = []expr.Option{
 	expr.Function("string", func(a ...any) (any, error) { return stringOf(a[0]) }, new(func(any) string)),
 	expr.Function(ifNumber, func(a ...any) (any, error) { return numberIfAny(a[0]), nil }),
 	expr.Function(toReckon, func(a ...any) (any, error) { return forReckoning(a[0]), nil }),
+	expr.Function(toCalculate, func(a ...any) (any, error) { return calculate(a[0].(string), a[1], a[2]) }),
 	expr.Function(toRead, func(a ...any) (any, error) { return a[1].(reading)(a[0].(*Scope)) }, new(func(any, any) string)),
 	expr.Function(toLookUp, lookUp, new(func(any, string, string) string)),
 	expr.Function(toTest, func(a ...any) (any, error) { return a[1].(test)(a[0].(*Scope)) }, new(func(any, any) bool)),

@@ -59,6 +59,15 @@ func wantResults(t *testing.T, payload string, results map[string]string) {
 	}
 }
 
+func TestWholeNumbersDoNotWrapAround(t *testing.T) {
+	wantResults(t, `{"n": 5000000000000000000}`, map[string]string{
+		`json.n + 1`:         "5000000000000000001",
+		`json.n + json.n`:    "rejected: the result 1e+19 is too large to be exact",
+		`-json.n - json.n`:   "rejected: the result -1e+19 is too large to be exact",
+		`(json.n + 0) * 100`: "rejected: the result 5e+20 is too large to be exact",
+	})
+}
+
 func TestJSON(t *testing.T) {
 	wantResults(t, "\ufeff"+`{"id": 12345678901234567890123, "price": 19.90, "ok": true, "none": null, "qty": "003", "id": 2,
 		"lines": [{"sku": "b", "n": 2, "at": 1.10}, {"sku": "a", "n": 1, "at": 2.20}], "to": {"z": 1, "a": [1.0]}}`, map[string]string{

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/expr-lang/expr/ast"
+	"github.com/expr-lang/expr/vm/runtime"
 )
 
 // A number from a message stays a json.Number, with its digits, for as long as it is only passed along.
@@ -33,6 +34,9 @@ func (reckoner) Visit(node *ast.Node) {
 			reckon(&n.Left)
 			reckon(&n.Right)
 		}
+		if arithmetic[n.Operator] != nil && (calleeOf(n.Left) == toReckon || calleeOf(n.Right) == toReckon) {
+			*node = call(toCalculate, &ast.StringNode{Value: n.Operator}, n.Left, n.Right)
+		}
 	case *ast.UnaryNode:
 		reckon(&n.Node)
 	case *ast.MemberNode:
@@ -47,6 +51,21 @@ func (reckoner) Visit(node *ast.Node) {
 			}
 		}
 	}
+}
+
+var arithmetic = map[string]func(a, b any) any{"+": runtime.Add, "-": runtime.Subtract, "*": runtime.Multiply}
+
+// calculate is expr's arithmetic, except that a whole number does not wrap around.
+func calculate(operator string, a, b any) (any, error) {
+	operate := arithmetic[operator]
+	result := operate(a, b)
+	if _, whole := result.(int); !whole {
+		return result, nil
+	}
+	if roughly := operate(runtime.ToFloat64(a), runtime.ToFloat64(b)).(float64); math.Abs(roughly) >= math.MaxInt {
+		return nil, fmt.Errorf("the result %v is too large to be exact", roughly)
+	}
+	return result, nil
 }
 
 func reckon(node *ast.Node) {
