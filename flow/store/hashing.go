@@ -15,8 +15,11 @@ const (
 	asideBlocks   = 8
 )
 
-// hashingAside bounds the payloads that have such blocks, so that many uploads hold little memory.
-var hashingAside = make(chan struct{}, 4)
+var (
+	// hashingAside bounds the payloads that have such blocks, so that many uploads hold little memory.
+	hashingAside = make(chan struct{}, 4)
+	asideBuffers = sync.Pool{New: func() any { return new([asideBlocks][asideBlock]byte) }}
+)
 
 // A hashingReader sums up all that is read through it.
 type hashingReader struct {
@@ -61,8 +64,10 @@ func (r *hashingReader) WriteTo(w io.Writer) (written int64, _ error) {
 // copyAside copies the rest, while another goroutine hashes it.
 func (r *hashingReader) copyAside(w io.Writer) (written int64, _ error) {
 	free, full := make(chan []byte, asideBlocks), make(chan []byte, asideBlocks)
-	for range asideBlocks {
-		free <- make([]byte, asideBlock)
+	blocks := asideBuffers.Get().(*[asideBlocks][asideBlock]byte)
+	defer asideBuffers.Put(blocks)
+	for i := range blocks {
+		free <- blocks[i][:]
 	}
 	var hashing sync.WaitGroup
 	hashing.Go(func() {
