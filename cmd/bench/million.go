@@ -177,9 +177,18 @@ func searches(open bigStore) []side {
 	}
 }
 
+// timedReport checks against what was received, since other rows add jobs to the store.
 func timedReport(n *node, path string) (answer string, took time.Duration) {
 	answer, took = timedGet(n, path)
-	if !strings.Contains(answer, fmt.Sprintf(`"delivered":%d,`, n.t.scaled(million))) {
+	var report struct {
+		Rows []struct{ Received, Delivered int }
+	}
+	n.t.must(json.Unmarshal([]byte(answer), &report))
+	received, delivered := 0, 0
+	for _, row := range report.Rows {
+		received, delivered = received+row.Received, delivered+row.Delivered
+	}
+	if delivered != received || delivered < n.t.scaled(million) {
 		n.t.Fatalf("the report does not count every delivery: %.500s", answer)
 	}
 	return answer, took

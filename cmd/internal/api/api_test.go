@@ -95,10 +95,11 @@ func TestOpenAPIDescribesEveryAnswer(t *testing.T) {
 	bodies["backup"] = fmt.Sprintf(`{"folder": %q}`, filepath.Join(t.TempDir(), "saved"))
 	bodies["poll"] = `{"connector": "f/in"}`
 	bodies["setCounter"] = `{"name": "f/out", "next": 7, "force": true}`
+	order := get[engine.Answer](r, "POST /replay", `{"ids": ["`+step+`"], "prepare": true}`).Order
 	queries := map[string]string{"submit": "?connector=f/in&name=b"}
 	for _, e := range endpoints() {
 		d := e.describe()
-		line := d.method + " " + strings.NewReplacer("{id}", step, "{kind}", "payload").Replace(d.path) + queries[d.id]
+		line := d.method + " " + strings.NewReplacer("orders/{id}", "orders/"+order, "{id}", step, "{kind}", "payload").Replace(d.path) + queries[d.id]
 		if d.id == GetFile.id {
 			if answer := r.do(line, nil); answer.Body.String() != "one" || answer.Header().Get("Content-Disposition") != "attachment; filename=a" {
 				t.Errorf("%s: %v %s", line, answer.Header(), answer.Body)
