@@ -17,6 +17,7 @@ import (
 
 	"github.com/waybill-flow/waybill/cmd/internal/service"
 	"github.com/waybill-flow/waybill/connectors"
+	"github.com/waybill-flow/waybill/flow/engine"
 	"github.com/waybill-flow/waybill/notify/smtptest"
 )
 
