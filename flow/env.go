@@ -38,6 +38,9 @@ type Env struct {
 
 	// Keys is Intake.Keys outside a pass, for a source that must tell others of its type what it has taken.
 	Keys func(ctx context.Context) iter.Seq2[Known, error]
+	// GoneKeys lists the lasting keys of the sources, of any type, that have left the flow file. The engine holds a kept
+	// file that comes under one of them. This is for a source that can also know such a file under another key.
+	GoneKeys func(ctx context.Context) iter.Seq2[Known, error]
 
 	State   State
 	Acks    Acks

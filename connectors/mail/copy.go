@@ -84,10 +84,8 @@ func (p *pass) notYetCopied(ctx context.Context, mails []mail) ([]mail, error) {
 
 // outlinesInMoveTo finds nothing in a folder that is missing or may not be read, since a second copy is better than none.
 func (p *pass) outlinesInMoveTo(ctx context.Context, from imap.UID) (map[imap.UID]outline, error) {
-	there := *p.settings
-	there.Mailbox = p.MoveTo
 	s := p.newSession(ctx)
-	s.settings = &there
+	s.settings = p.atMoveTo()
 	defer s.close()
 	err := s.open(true)
 	switch {

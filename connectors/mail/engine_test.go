@@ -77,6 +77,30 @@ func keptMailIsHandedOver(t *testing.T, server *imaptest.Server) {
 	}
 }
 
+func mailOfAGoneSourceIsHeld(t *testing.T, server *imaptest.Server) {
+	r := newRig(t, server, "after: keep")
+	flowFile := func(name, keys string) string {
+		login := strings.ReplaceAll(r.SettingsAt(server.Addr), "\n", ", ")
+		return "flows:\n f:\n  connectors:\n   out: {type: test.send}\n   " + name + ": {type: mail.receive, next: out, " + login + keys + "}"
+	}
+	r.deliver(invoice("a.xml"))
+	e := enginetest.Start(t, flowFile("in", "after: keep"), mail.Receive)
+	e.Advance(0)
+	e.Close()
+	r.deliver(invoice("b.xml"))
+	r.move("INBOX", "Invoices")
+	e.Start(flowFile("post", "after: keep, mailbox: Invoices"))
+	e.Advance(2 * time.Minute)
+	var delivered []string
+	for _, send := range e.Partner("f/out").Sends() {
+		delivered = append(delivered, send.Name)
+	}
+	want(t, "delivered", delivered, "a.xml", "b.xml")
+	if held := e.Jobs(store.Filter{Status: string(record.Failed)}); len(held) != 1 || held[0].Name != "a.xml" {
+		t.Errorf("the mail that was taken before is not held: %+v", held)
+	}
+}
+
 func TestCheckRefusesMailThatGoesRound(t *testing.T) {
 	const login = "type: mail.receive, host: imap.example.com, username: u, password: secret-word, next: out, from: " + supplier
 	for back, refused := range map[string]bool{"inbox": true, "Archive": false} {

@@ -5,7 +5,10 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
+	"iter"
 	"slices"
+
+	"github.com/waybill-flow/waybill/flow"
 )
 
 // A haul is what was taken from a mail. It knows the mail when the fingerprint cannot: after a mail program has
@@ -87,19 +90,40 @@ func (p *pass) memoriesOf(ctx context.Context, other *receiver) (map[string][]*m
 	if read {
 		return theirs, nil
 	}
-	theirs = map[string][]*memory{}
+	var err error
 	if p.sharesMailbox(ctx, other.settings) {
-		for m, err := range remembered(other.env.Keys(ctx)) {
-			if err != nil {
-				return nil, err
-			}
-			if !m.Deferred && !m.Cleared {
-				theirs[m.fingerprint] = append(theirs[m.fingerprint], m)
-			}
-		}
+		theirs, err = takenAndLeft(other.env.Keys(ctx))
 	}
 	p.others[other] = theirs
-	return theirs, nil
+	return theirs, err
+}
+
+// takenByGone returns the memory of a mail like this one at a source that has left the flow file, or nil. Nothing
+// says which mailbox that source read, and the mail may have had another UID then.
+func (p *pass) takenByGone(ctx context.Context, d *download) (_ *memory, err error) {
+	if p.gone == nil {
+		p.gone, err = takenAndLeft(p.env.GoneKeys(ctx))
+	}
+	for _, m := range p.gone[d.fingerprint] {
+		if m.mayBe(d.mail) {
+			return m, nil
+		}
+	}
+	return nil, err
+}
+
+// takenAndLeft returns the mails that were taken and not cleared away, by fingerprint.
+func takenAndLeft(keys iter.Seq2[flow.Known, error]) (map[string][]*memory, error) {
+	found := map[string][]*memory{}
+	for m, err := range remembered(keys) {
+		if err != nil {
+			return nil, err
+		}
+		if !m.Deferred && !m.Cleared {
+			found[m.fingerprint] = append(found[m.fingerprint], m)
+		}
+	}
+	return found, nil
 }
 
 // adopt remembers a mail under the job that has taken its files.

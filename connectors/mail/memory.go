@@ -39,6 +39,11 @@ type memory struct {
 	note
 }
 
+// mayBe says that a mail with this memory's fingerprint may be its mail. Without a Message-ID, two mails may well be alike.
+func (m *memory) mayBe(alike mail) bool {
+	return alike.messageID != "" || m.At.Arrived == alike.Arrived
+}
+
 // A note is stored with a key.
 type note struct {
 	// At is where the mail was last seen.

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/waybill-flow/waybill/connectors/mail"
 	"github.com/waybill-flow/waybill/connectors/mail/imaptest"
 	"github.com/waybill-flow/waybill/flow"
 )
@@ -59,6 +60,34 @@ func aSecondDeliveryIsHeld(t *testing.T, server *imaptest.Server) {
 	r.reload(keys)
 	r.poll()
 	r.wantKeys(0)
+}
+
+func mailThatWouldGoRoundStays(t *testing.T, server *imaptest.Server) {
+	r := newRig(t, server, "after: move\nmove_to: Second")
+	next := func(address flow.Address, keys string) {
+		r.env.Address = address
+		r.env.Build(t, mail.Receive, strings.Replace(r.SettingsAt(r.link.Addr), "127.0.0.1", "localhost", 1)+"after: move\n"+keys)
+	}
+	next("f/second", "mailbox: Second\nmove_to: Third")
+	next("f/third", "mailbox: Third\nmove_to: INBOX\nsubject: round")
+	r.deliver(invoice("round.xml"), invoice("straight.xml"))
+	r.poll()
+	r.wantJobs("straight.xml")
+	r.wantIn("INBOX", "round.xml")
+	r.wantTrouble("untaken", "f/third would move")
+}
+
+func mailThatKeepsComingBackStays(t *testing.T, server *imaptest.Server) {
+	r := newRig(t, server, "after: move\nmove_to: Done")
+	r.deliver(invoice("a.xml"))
+	for range 2 {
+		r.poll()
+		r.move("Done", "INBOX")
+	}
+	r.poll()
+	r.poll()
+	r.wantJobs("a.xml", "a.xml", "mail from "+supplier)
+	r.wantIn("INBOX", "a.xml")
 }
 
 func rewrittenMailIsNotTakenAgain(t *testing.T, server *imaptest.Server) {

@@ -45,8 +45,9 @@ type pass struct {
 	memories *memories
 	// accepting has the fingerprints of this pass's jobs, which memories has only after their batch.
 	accepting map[string]bool
-	// others is for memoriesOf.
+	// others is for memoriesOf, and gone for takenByGone.
 	others map[*receiver]map[string][]*memory
+	gone   map[string][]*memory
 	// untaken and uncleaned are the first reasons why a mail could not be taken, or removed.
 	untaken, uncleaned *flow.Failure
 }

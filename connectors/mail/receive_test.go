@@ -162,6 +162,9 @@ func TestReceiving(t *testing.T) {
 		"a second delivery is held":         aSecondDeliveryIsHeld,
 		"a rewritten mail":                  rewrittenMailIsNotTakenAgain,
 		"kept mail is handed over":          keptMailIsHandedOver,
+		"a source that has gone":            mailOfAGoneSourceIsHeld,
+		"sources that move to each other":   mailThatWouldGoRoundStays,
+		"a mail that keeps coming back":     mailThatKeepsComingBackStays,
 		"retried after a rename":            retriedAfterARename,
 	} {
 		// One at a time: with handshakes for one certificate at once, the race detector faults the cache of crypto/tls.

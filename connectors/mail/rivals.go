@@ -47,7 +47,39 @@ func (rs *rivals) contest(ctx context.Context, r *receiver, m mail) *flow.Failur
 		return flow.Fail(flow.Denied, "%s wants the mail %s too, so it could go twice or the wrong way", other.env.Address, m).
 			WithHint("Keep the two sources apart with from or subject, or use one source and a branch.")
 	}
+	if last := rs.movesBack(ctx, r, m); last != nil {
+		return flow.Fail(flow.Denied, "%s would move the mail %s back to %s, so it would go round for ever", last.env.Address, m, r.Mailbox).
+			WithHint("Give one of the sources another move_to.")
+	}
 	return nil
+}
+
+// movesBack follows a mail from move_to to move_to, and returns the source that would put it back where r takes it, or nil.
+// `check` finds that only where the sources give the server one name.
+func (rs *rivals) movesBack(ctx context.Context, r *receiver, m mail) *receiver {
+	unvisited := rs.list()
+	for mover := r; mover.After == afterMove; {
+		there := mover.atMoveTo()
+		if there.sharesMailbox(ctx, r.settings) {
+			return mover
+		}
+		i := slices.IndexFunc(unvisited, func(other *receiver) bool {
+			return other.env.ID != r.env.ID && other.filter.wantsMail(m.envelope) && there.sharesMailbox(ctx, other.settings)
+		})
+		if i < 0 {
+			break
+		}
+		mover = unvisited[i]
+		unvisited = slices.Delete(unvisited, i, i+1)
+	}
+	return nil
+}
+
+// atMoveTo returns the settings that read move_to.
+func (s *settings) atMoveTo() *settings {
+	there := *s
+	there.Mailbox = s.MoveTo
+	return &there
 }
 
 // sharesMailbox also knows one server under two names.

@@ -152,7 +152,11 @@ func (p *pass) decide(ctx context.Context, d *download) (commit, error) {
 	if theirs != nil && d.refusal(d.mail) == nil && theirs.Haul.covers(d) {
 		return p.adopt(d, theirs), nil
 	}
-	return p.decideOnNew(d, cmp.Or(twin, original, theirs)), nil
+	gone, err := p.takenByGone(ctx, d)
+	if err != nil {
+		return nil, err
+	}
+	return p.decideOnNew(d, cmp.Or(twin, original, theirs, gone)), nil
 }
 
 // decideOnNew is for a mail that is not known to have been taken. twin is one of which it may be a copy, or nil.
@@ -161,7 +165,7 @@ func (p *pass) decideOnNew(d *download, twin *memory) commit {
 		p.passed[d.position] = d.String()
 		return func(context.Context) (*memory, error) { return nil, nil }
 	}
-	if refusal := d.refusal(d.mail); refusal != nil {
+	if refusal := cmp.Or(d.refusal(d.mail), p.goesRound(d)); refusal != nil {
 		return func(ctx context.Context) (*memory, error) { return p.refuse(ctx, d, refusal) }
 	}
 	var hold *flow.Failure
@@ -172,6 +176,22 @@ func (p *pass) decideOnNew(d *download, twin *memory) commit {
 	}
 	p.accepting[d.fingerprint] = true
 	return func(ctx context.Context) (*memory, error) { return p.accept(ctx, d, hold) }
+}
+
+// goesRound refuses a mail that comes back once more, as when a rule of the server or another Waybill returns it.
+// A held job would not do, since its mail is cleared away too.
+func (p *pass) goesRound(d *download) *flow.Failure {
+	cleared := 0
+	for _, m := range p.memories.missing[d.fingerprint] {
+		if m.Cleared && m.mayBe(d.mail) {
+			cleared++
+		}
+	}
+	if cleared < 2 {
+		return nil
+	}
+	return flow.Fail(flow.Denied, "the mail %s is back in %s, although it was taken and cleared away %d times", d.mail, p.Mailbox, cleared).
+		WithHint("It stays in the mailbox. Stop whatever puts it back, and cancel this job. A retry delivers it again.")
 }
 
 func holdAsCopy(m mail, original string) *flow.Failure {

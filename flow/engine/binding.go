@@ -61,7 +61,8 @@ func (e *Engine) newBinding(node *config.Node, names rules.Names, site flow.Site
 		Address: name, ID: node.Address, Inherited: names.InheritedBy(node.Address), Site: site, InOrder: node.InOrder, HasNext: len(node.Rule.Next) > 0,
 		Requeued: node.Requeued, Log: b.log, Now: e.opts.Now, Commons: &e.commons,
 		Retention: e.retentionByClock, Installation: e.installation,
-		Keys: intake{b}.Keys, State: state{e.store, node.Address}, Acks: ownAcks{acks{e}, b}, Trouble: e.trouble.of(node.Address),
+		Keys: intake{b}.Keys, GoneKeys: e.goneKeys,
+		State: state{e.store, node.Address}, Acks: ownAcks{acks{e}, b}, Trouble: e.trouble.of(node.Address),
 	}
 	if node.Unusable != nil {
 		b.connector = b.newStandIn(env)

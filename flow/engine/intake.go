@@ -140,6 +140,18 @@ func (in intake) Keys(ctx context.Context) iter.Seq2[flow.Known, error] {
 	return in.engine.store.Keys(ctx, in.Address)
 }
 
+func (e *Engine) goneKeys(ctx context.Context) iter.Seq2[flow.Known, error] {
+	return func(yield func(flow.Known, error) bool) {
+		for _, source := range e.store.Names().GoneSources {
+			for known, err := range e.store.Keys(ctx, source) {
+				if !yield(known, err) {
+					return
+				}
+			}
+		}
+	}
+}
+
 func (in intake) Lookup(ctx context.Context, keys ...string) ([]flow.Known, error) {
 	known, err := in.engine.store.Lookup(ctx, in.Address, keys...)
 	if err != nil {

@@ -59,6 +59,7 @@ func (e *Env) Flow() flow.Env {
 		Address: e.Address, Site: e.Site, Now: e.Now, Installation: e.Installation,
 		State: e.State, Acks: e.Acks, Trouble: e.Trouble, Commons: e.Commons,
 		Keys:      new(Intake).Keys,
+		GoneKeys:  new(Intake).Keys,
 		Retention: func() time.Duration { return 30 * flow.Day },
 		Log:       hclog.New(&hclog.LoggerOptions{Level: hclog.Trace, Output: &e.log, Mutex: &e.logMu}),
 	}
