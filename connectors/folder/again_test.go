@@ -3,7 +3,6 @@ package folder
 import (
 	"context"
 	"os"
-	"runtime"
 	"testing"
 
 	"github.com/waybill-flow/waybill/connectors/kit/files/filestest"
@@ -11,9 +10,6 @@ import (
 )
 
 func TestAKeptFolderThatIsRestoredSendsOnlyWhatDiffers(t *testing.T) {
-	if runtime.GOOS == "windows" {
-		t.Skip("a file that is put in another's place at once inherits its time of birth")
-	}
 	s := newSource(t, "after: keep")
 	s.put("a.csv", "b.csv")
 	s.poll("a.csv=x", "b.csv=x")

@@ -70,6 +70,7 @@ func (d *disk) entry(dir, name string, f details) files.Entry {
 		if f.changed != 0 {
 			e.Changed = time.Unix(0, f.changed)
 		}
+		addIdentity(dir, &e)
 	}
 	e.Version = string(version)
 	return e

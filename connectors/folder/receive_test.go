@@ -176,7 +176,7 @@ func TestALeftoverWithOtherBytesIsNeverDeletedAsADuplicate(t *testing.T) {
 }
 
 func TestWhichFilesAreTaken(t *testing.T) {
-	all := []string{"a.xml", "b.csv", "c.TMP", "d.part", "e.filepart", "~$f.xlsx", ".g", ".waybill-1.tmp", "s/a.xml", "s/t/a.xml", ".git/a.xml", "old/a.xml"}
+	all := []string{"a.xml", "b.csv", "c.TMP", "d.part", "e.filepart", "~$f.xlsx", "Thumbs.db", "Desktop.ini", ".g", ".waybill-1.tmp", "s/a.xml", "s/t/a.xml", ".git/a.xml", "old/a.xml"}
 	for settings, want := range map[string]string{
 		"":                                              "a.xml b.csv",
 		"include: '*'":                                  "a.xml b.csv",

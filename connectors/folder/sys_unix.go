@@ -67,3 +67,6 @@ func descriptor(dir *os.File) int {
 	}
 	return int(dir.Fd())
 }
+
+// addIdentity has nothing to add to what lstat tells here.
+func addIdentity(string, *files.Entry) {}

@@ -6,6 +6,8 @@ import (
 	"os"
 	"path/filepath"
 	"syscall"
+	"time"
+	"unsafe"
 
 	"golang.org/x/sys/windows"
 
@@ -48,6 +50,37 @@ func lstat(dir *os.File, name string) (details, error) {
 		f.born = data.CreationTime.Nanoseconds()
 	}
 	return f, nil
+}
+
+// basicInfo is FILE_BASIC_INFO.
+type basicInfo struct {
+	created, accessed, written, changed windows.Filetime
+	attributes                          uint64 // with its padding, which also aligns the whole
+}
+
+// addIdentity gives a local file its number and change time, which take a handle to learn. Its time of birth does not
+// tell it from the last: Windows hands that on to a file that takes the name within 15 seconds. The number stays
+// out of the version, which is part of keys that are stored.
+func addIdentity(dir string, e *files.Entry) {
+	name, err := windows.UTF16PtrFromString(filepath.Join(dir, e.Name))
+	if err != nil || e.Kind != files.File {
+		return
+	}
+	const shareAll = windows.FILE_SHARE_READ | windows.FILE_SHARE_WRITE | windows.FILE_SHARE_DELETE
+	file, err := windows.CreateFile(name, windows.FILE_READ_ATTRIBUTES, shareAll, nil, windows.OPEN_EXISTING, windows.FILE_FLAG_OPEN_REPARSE_POINT, 0)
+	if err != nil {
+		return
+	}
+	defer windows.CloseHandle(file) //nolint:errcheck // nothing was written
+	var info windows.ByHandleFileInformation
+	basic := new(basicInfo)
+	err = errors.Join(
+		windows.GetFileInformationByHandle(file, &info),
+		windows.GetFileInformationByHandleEx(file, windows.FileBasicInfo, (*byte)(unsafe.Pointer(basic)), uint32(unsafe.Sizeof(*basic))))
+	// FAT keeps no change time, and its numbers do not last.
+	if err == nil && basic.changed != (windows.Filetime{}) {
+		e.ID, e.Changed = uint64(info.FileIndexHigh)<<32|uint64(info.FileIndexLow), time.Unix(0, basic.changed.Nanoseconds())
+	}
 }
 
 func renameExclusive(from, to string) error {

@@ -3,7 +3,9 @@
 package folder
 
 import (
+	"fmt"
 	"os"
+	"strings"
 	"testing"
 	"time"
 
@@ -11,6 +13,7 @@ import (
 
 	"github.com/waybill-flow/waybill/connectors/kit/files/filestest"
 	"github.com/waybill-flow/waybill/flow"
+	"github.com/waybill-flow/waybill/flow/config"
 	"github.com/waybill-flow/waybill/flow/flowtest"
 )
 
@@ -102,5 +105,68 @@ func TestASourceLeavesANameThatWindowsWouldAlter(t *testing.T) {
 	s.poll("a.xml=x")
 	if s.in.Left().Count != 1 {
 		t.Errorf("left %v, want the odd name", s.in.Left())
+	}
+}
+
+// replaceAlike puts another file of the same size and time in the place of one. It may inherit the time of birth too.
+func (s *source) replaceAlike(name, data string) {
+	path, other := s.dir.Path(name), s.home.Path("other")
+	was, err := s.disk.Stat(s.t.Context(), path)
+	must(s.t, err)
+	if was.Changed.IsZero() {
+		s.t.Fatal("the file has no change time")
+	}
+	for now := was; now.Changed.Equal(was.Changed) || now.ID == was.ID; { // the clock moves in ticks
+		must(s.t, os.WriteFile(other, []byte(data), 0o666))
+		must(s.t, os.Chtimes(other, was.Modified, was.Modified))
+		must(s.t, os.Rename(other, path))
+		now, err = s.disk.Stat(s.t.Context(), path)
+		must(s.t, err)
+	}
+}
+
+func TestAFileThatReplacesAHeldOneIsNotDeletedUnread(t *testing.T) {
+	s := newSource(t, "")
+	s.put("a.xml")
+	release := hold(t, s.dir.Path("a.xml"))
+	s.poll("a.xml=x")
+	release()
+	s.replaceAlike("a.xml", "y")
+	s.poll("a.xml=x", "a.xml=y")
+	s.dir.Want(t, contents{})
+}
+
+func TestTheSameFileAfterACrashAtItsDeleteIsHeld(t *testing.T) {
+	s := newSource(t, "")
+	s.put("a.csv")
+	s.crashAfterAccept()
+	s.replaceAlike("a.csv", "x")
+	s.poll("a.csv=x", "a.csv=x")
+	filestest.WantFailure(t, s.in.Jobs()[1].Hold, flow.Rejected, "may have been removed")
+}
+
+func TestCheckKnowsAFolderByEverySpelling(t *testing.T) {
+	home := filestest.Dir(t.TempDir())
+	home.Put(t, "there/Done/a", "x")
+	const cycle = "makes a cycle"
+	for _, c := range []struct{ source, target, problem string }{
+		{"path: new", "other", ""},
+		{"path: new", "NEW", cycle},
+		{"path: new", "new.", cycle},
+		{"path: new", `\\?\` + home.Path("new"), cycle},
+		{"path: new, recursive: true, after: move, move_to: NEW/done", "other", cycle},
+		{"path: there, recursive: true, after: move, move_to: there/done", "other", cycle},
+		{"path: there, recursive: true, after: move, move_to: there/Done", "other", ""},
+		{"path: there, recursive: true, exclude: done", "there/done", cycle},
+		{"path: DATA, recursive: true", "other", "data folder"},
+		{"path: /in", "other", "drive"},
+		{"path: new", "D:out", "drive"},
+	} {
+		home.Put(t, "flows.yaml", "flows:\n f:\n  connectors:\n   in: {type: folder.receive, next: out, "+c.source+"}\n"+
+			"   out: {type: folder.send, path: '"+c.target+"'}\n")
+		cfg, problems := config.Load(home.Path("flows.yaml"), []flow.Type{Receive, Send})
+		if (cfg == nil) != (c.problem != "") || !strings.Contains(fmt.Sprint(problems), c.problem) {
+			t.Errorf("%s to %s: the problems are %v, want %q", c.source, c.target, problems, c.problem)
+		}
 	}
 }

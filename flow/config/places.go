@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"io/fs"
 	"iter"
 	"os"
@@ -12,6 +13,7 @@ import (
 	"github.com/waybill-flow/waybill/flow"
 	"github.com/waybill-flow/waybill/flow/config/globs"
 	"github.com/waybill-flow/waybill/flow/config/strict"
+	"github.com/waybill-flow/waybill/flow/plumbing/localfile"
 )
 
 // A location is where a file or folder really is, however its path was spelled.
@@ -43,7 +45,7 @@ type folderIndex struct {
 }
 
 func indexFolders(connectors []*connector) *folderIndex {
-	x := &folderIndex{byLocation: map[location][]*usedFolder{}, disk: resolver{map[string]string{}, map[int64][]seenFile{}, map[string]bool{}}}
+	x := &folderIndex{byLocation: map[location][]*usedFolder{}, disk: newResolver()}
 	for _, c := range connectors {
 		for _, folder := range c.Traits.Folders {
 			f := usedFolder{Folder: folder, owner: c, patterns: globs.Parse(folder.Patterns), order: len(x.all)}
@@ -116,6 +118,12 @@ type resolver struct {
 	seen map[int64][]seenFile
 	// dead holds the paths that gave no answer, and those in them.
 	dead map[string]bool
+	// absent holds the paths that do not exist yet, by their upper case, on a system that ignores case.
+	absent map[string]string
+}
+
+func newResolver() resolver {
+	return resolver{resolved: map[string]string{}, seen: map[int64][]seenFile{}, dead: map[string]bool{}, absent: map[string]string{}}
 }
 
 type seenFile struct {
@@ -143,7 +151,11 @@ func (r resolver) resolve(file string, links int) string {
 		}
 		actual = r.resolve(filepath.Clean(target), links+1)
 	case found.info != nil:
-		actual = r.firstPath(seenFile{actual, found.info})
+		actual = r.firstPath(seenFile{found.spelling, found.info})
+	case localfile.IgnoresCase:
+		upper := strings.ToUpper(actual)
+		r.absent[upper] = cmp.Or(r.absent[upper], actual)
+		actual = r.absent[upper]
 	}
 	r.resolved[file] = actual
 	return actual
@@ -153,6 +165,8 @@ func (r resolver) resolve(file string, links int) string {
 type sighting struct {
 	target string
 	info   fs.FileInfo
+	// spelling is the path as a listing would give it, which is what patterns are matched against.
+	spelling string
 }
 
 func (r resolver) look(file string) sighting {
@@ -164,6 +178,7 @@ func (r resolver) look(file string) sighting {
 		found.target, _ = os.Readlink(file)
 		if found.target == "" {
 			found.info, _ = os.Stat(file)
+			found.spelling = localfile.Spelling(file)
 		}
 		return found
 	})

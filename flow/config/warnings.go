@@ -102,7 +102,10 @@ func (c *connector) retriesForEver() bool {
 }
 
 func anyOf(connectors []*connector) string {
-	const spelled = 5
+	spelled := 5
+	if len(connectors) == spelled+1 { // its name is shorter than "any of 1 more"
+		spelled++
+	}
 	var names []string
 	for _, c := range connectors[:min(len(connectors), spelled)] {
 		names = append(names, string(c.Address))

@@ -130,6 +130,17 @@ func (n nested) List(ctx context.Context, dir string) ([]files.Entry, error) {
 	return entries, err
 }
 
+func TestAnArchiveThatIsListedInOtherLetterCaseIsNotTakenAgain(t *testing.T) {
+	inBubble(t, "move", func(t *testing.T) {
+		b := newBox(t, "move", quirks{})
+		b.taking.Recursive, b.taking.MoveTo = true, "/in/OLD"
+		b.put("old/a", "x")
+		b.poller = files.NewPoller(nested{b}, b.taking, b.pollSettings, b.env.Flow())
+		b.run(3)
+		b.wantCondition("untaken", "/in/old/a", "letter case")
+	})
+}
+
 func TestAFormerArchiveOrErrorFolderIsNotTakenAgain(t *testing.T) {
 	for _, after := range []string{"move", "delete"} {
 		inBubble(t, after, func(t *testing.T) {

@@ -79,7 +79,7 @@ func (p *pass) reread(ctx context.Context, e Entry, stored flow.Known) error {
 	}
 	defer d.Discard()
 	same := !stored.Deferred && d.SHA256() == stored.SHA256
-	if same && !p.mayBeRemoved(p.recalled(e)) {
+	if same && !p.mayBeRemoved(p.recalled(e), e) {
 		return p.recognize(ctx, e, stored, d.Size())
 	}
 	if err := p.forget(ctx, stored.Key); err != nil {

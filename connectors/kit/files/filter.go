@@ -61,7 +61,7 @@ func matches(pattern, name string) bool {
 	return doublestar.MatchUnvalidated(pattern, name)
 }
 
-// unfinishedMark returns the beginning or ending by which programs mark a file that is not for
+// unfinishedMark returns the beginning, ending or name by which programs mark a file that is not for
 // others to read, or "".
 func unfinishedMark(base string) string {
 	for _, prefix := range []string{".", "~$"} {
@@ -72,6 +72,12 @@ func unfinishedMark(base string) string {
 	for _, ext := range []string{".tmp", ".part", ".filepart"} {
 		if strings.EqualFold(path.Ext(base), ext) {
 			return ext
+		}
+	}
+	// Windows Explorer leaves these, hidden, in a folder that somebody looks at.
+	for _, name := range []string{"Thumbs.db", "desktop.ini"} {
+		if strings.EqualFold(base, name) {
+			return name
 		}
 	}
 	return ""

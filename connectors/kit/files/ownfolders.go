@@ -2,7 +2,10 @@ package files
 
 import (
 	"context"
+	"maps"
 	"path"
+	"slices"
+	"strings"
 
 	"github.com/waybill-flow/waybill/flow"
 )
@@ -29,16 +32,17 @@ func (t *Poller) recallFilled(ctx context.Context) error {
 		}
 	}
 	t.filled = map[string]bool{}
-	for dir := range stored {
-		t.filled[dir] = true
+	for _, dir := range slices.AppendSeq([]string{t.moveTo, t.errorFolder}, maps.Keys(stored)) {
+		t.filled[strings.ToUpper(dir)] = true
 	}
 	return nil
 }
 
-// wasFilled says that a file lies in a sub-folder that was once move_to or error_folder.
+// wasFilled says that a file lies in a sub-folder that was once move_to or error_folder. Letter case does not count,
+// since Windows, macOS, shares and many servers put a file for "done" in the folder "Done".
 func (t *Poller) wasFilled(name string) bool {
 	for dir := path.Dir(name); dir != "."; dir = path.Dir(dir) {
-		if t.filled[t.path(dir)] {
+		if t.filled[strings.ToUpper(t.path(dir))] {
 			return true
 		}
 	}
@@ -46,6 +50,7 @@ func (t *Poller) wasFilled(name string) bool {
 }
 
 func (p *pass) complainOfFilled(e Entry) {
-	p.complain(e, flow.Fail(flow.Denied, "%s lies in a former move_to or error_folder, so it may have been taken before", p.fs.URL(p.path(e.Name))).
+	p.complain(e, flow.Fail(flow.Denied, "%s lies in a former move_to or error_folder, or in one but for letter case, so it may have been taken before",
+		p.fs.URL(p.path(e.Name))).
 		WithHint("Add that folder to exclude, or move it away. To send a file in it, move the file out of it."))
 }

@@ -51,8 +51,9 @@ func (p *pass) noteUnanswered(ctx context.Context, e Entry, m *memory) error {
 
 // mayBeRemoved says that a file which is listed again may be a new one just like it. A file that is to
 // linger has its new place stored first, but a crash leaves no trace of any other removal.
-func (p *pass) mayBeRemoved(m *memory) bool {
+func (p *pass) mayBeRemoved(m *memory, e Entry) bool {
 	_, whole := p.fs.(ObjectStore)
 	untraced := m.inherited && !m.Stays && (whole || p.Linger == 0 || m.Changed != 0)
-	return p.After != afterKeep && m.Returned && (m.Unanswered || untraced)
+	otherFile := m.ID != 0 && e.ID != 0 && m.ID != e.ID // on Windows, where the version lacks the ID
+	return p.After != afterKeep && (otherFile || m.Returned && (m.Unanswered || untraced))
 }

@@ -96,9 +96,9 @@ func (a *placement) twinOf(ctx context.Context, temp string, tempEntry Entry, fi
 	if err != nil || e.Size != tempEntry.Size || !e.Modified.Equal(tempEntry.Modified) {
 		return unlike, nil
 	}
-	// On this machine's own disks, a version names the inode.
+	// On this machine's own disks, an ID names the file.
 	local := !e.Changed.IsZero()
-	if local && e.Version == tempEntry.Version {
+	if local && e.Version == tempEntry.Version && e.ID == tempEntry.ID {
 		return sameFile, nil
 	}
 	if local && path.Dir(temp) == path.Dir(final) {

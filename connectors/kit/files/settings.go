@@ -29,7 +29,7 @@ const (
 type SourceSettings[P ~string] struct {
 	Path        P             `yaml:"path" required:"true" doc:"The folder to take files from."`
 	Include     []string      `yaml:"include" doc:"Patterns of the files to take, such as *.xml or 2027/**/*.csv. One without a slash matches the name in any folder. Defaults to every file."`
-	Exclude     []string      `yaml:"exclude" doc:"Patterns of files and folders to leave alone. Dot-files, *.tmp, *.part, *.filepart and ~$* are left too, unless include asks for them by that beginning or ending."`
+	Exclude     []string      `yaml:"exclude" doc:"Patterns of files and folders to leave alone. Dot-files, *.tmp, *.part, *.filepart, ~$*, Thumbs.db and desktop.ini are left too, unless include asks for them by that beginning, ending or name."`
 	Recursive   bool          `yaml:"recursive" doc:"Takes files from sub-folders too. Their names keep the sub-folder."`
 	Order       string        `yaml:"order" enum:"any,name,oldest" doc:"With name or oldest, waiting files become jobs one at a time in that order. With any, many are taken at once, which is faster. Defaults to oldest where the order matters further on, else to any."`
 	Schedule    *flow.Cron    `yaml:"schedule" doc:"A cron expression for when to look, in place of poll."`

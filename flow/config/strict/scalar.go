@@ -18,6 +18,7 @@ import (
 
 	"github.com/waybill-flow/waybill/flow"
 	"github.com/waybill-flow/waybill/flow/config/units"
+	"github.com/waybill-flow/waybill/flow/plumbing/localfile"
 )
 
 var (
@@ -198,10 +199,8 @@ func absolute(path, dir string) (string, error) {
 	case path == "~" || strings.HasPrefix(path, "~/"):
 		home, err := os.UserHomeDir()
 		return filepath.Join(home, path[1:]), err
-	case filepath.IsAbs(path):
-		return filepath.Clean(path), nil
 	}
-	return filepath.Join(dir, path), nil
+	return localfile.Absolute(dir, path)
 }
 
 // sum stands for the content of a small file, so that a renewed certificate changes the digest.

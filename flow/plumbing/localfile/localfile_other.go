@@ -2,7 +2,10 @@
 
 package localfile
 
-import "os"
+import (
+	"os"
+	"path/filepath"
+)
 
 // IgnoresCase says that CheckCase can fail on this system.
 const IgnoresCase = false
@@ -12,6 +15,17 @@ func CheckName(string) error { return nil }
 
 // CheckCase finds no fault here.
 func CheckCase(_, _ string) error { return nil }
+
+// Absolute returns the whole path of one that is written in a file in dir.
+func Absolute(dir, file string) (string, error) {
+	if filepath.IsAbs(file) {
+		return filepath.Clean(file), nil
+	}
+	return filepath.Join(dir, file), nil
+}
+
+// Spelling returns the path as it is.
+func Spelling(file string) string { return file }
 
 // WhenFree calls do once, since an open file is in nobody's way here.
 func WhenFree(do func() error) error { return do() }

@@ -20,6 +20,8 @@ var (
 	forbiddenCharacter = regexp.MustCompile(`[<>:"\\|?*\x00-\x1f]`)
 	// Windows 11 allows most of these with an ending, but older programs and shares do not.
 	deviceName = regexp.MustCompile(`(?i)^(con|prn|aux|nul|conin\$|conout\$|(com|lpt)[1-9¹²³]) *(\.|$)`)
+	longPrefix = regexp.MustCompile(`^\\\\\?\\([A-Za-z]:)`)
+	longShare  = regexp.MustCompile(`(?i)^\\\\\?\\UNC\\`)
 )
 
 // CheckName refuses a name, with "/" between its folders, that Windows would refuse, alter or take for
@@ -60,6 +62,28 @@ func CheckCase(root, name string) error {
 		return fmt.Errorf("on Windows it is the same file as %q", stored)
 	}
 	return nil
+}
+
+// Absolute returns the whole path of one that is written in a file in dir, in the form that Windows gives it: without
+// the prefix of a long path, and without a dot at the end of a name. It refuses one that depends on a current drive or folder.
+func Absolute(dir, file string) (string, error) {
+	file = longPrefix.ReplaceAllString(longShare.ReplaceAllString(filepath.FromSlash(file), `\\`), "$1")
+	switch {
+	case filepath.IsAbs(file):
+	case filepath.VolumeName(file) != "" || strings.HasPrefix(file, `\`):
+		return "", errors.New(`on Windows a path begins with its drive, as in 'C:\data\in', or starts at the flow file, as in ./in`)
+	default:
+		file = filepath.Join(dir, file)
+	}
+	return filepath.Abs(file)
+}
+
+// Spelling returns the path of a file that exists, with its last part as its folder spells it.
+func Spelling(file string) string {
+	if name, found := storedName(file); found {
+		return filepath.Join(filepath.Dir(file), name)
+	}
+	return file
 }
 
 // storedName returns a file's name as its folder spells it.
