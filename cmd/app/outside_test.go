@@ -41,7 +41,6 @@ func TestAModuleOfSomeonesOwn(t *testing.T) {
 	}))
 	defer acme.Close()
 	t.Setenv("ACME_URL", acme.URL)
-	t.Setenv("GOPROXY", "off")
 	t.Setenv("GOWORK", "")
 
 	checkout, dir := must(filepath.Abs("../..")), filestest.Dir(t.TempDir())
