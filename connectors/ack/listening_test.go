@@ -121,3 +121,32 @@ func TestAnAnswerThatFailedBeforeItsFileWaitedStillHoldsIt(t *testing.T) {
 	r.Advance(time.Hour)
 	r.is(job, "wait", record.Failed, early)
 }
+
+func TestAPassBeforeAStopIsNoEvidenceAfterIt(t *testing.T) {
+	r := withReplies(t, "on_silence: resend", "poll: 10m")
+	job := r.send("a")
+	r.whilePaused("f/wait", func() {
+		r.Advance(2 * time.Hour)
+		r.Partner("f/replies").OnPoll(func(context.Context, flow.Intake) error { return flow.Fail(flow.Temporary, "not yet") })
+		r.Close()
+		r.Jump(flow.Day)
+		r.Start("")
+	})
+	r.Advance(time.Minute)
+	r.got("f/bank", 1)
+	r.answer("a ok")
+	r.is(job, "wait", record.Succeeded)
+}
+
+func TestALongerTimeReachesTheWaitsThatHaveBegun(t *testing.T) {
+	for keys, end := range map[string]record.StepState{"": record.Failed, "on_silence: succeed": record.Succeeded} {
+		r := start(t, keys)
+		job := r.send("a")
+		r.Close()
+		r.Start(strings.Replace(flowWith(keys), "within: 1h", "within: 3h", 1))
+		r.Advance(3*time.Hour - 1)
+		r.is(job, "wait", record.AwaitingAck)
+		r.Advance(1)
+		r.is(job, "wait", end)
+	}
+}

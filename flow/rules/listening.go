@@ -97,6 +97,9 @@ type Overdue struct {
 func (m Machine) Listen(l Listening, o Overdue) Listening {
 	through, trouble := m.Now, ""
 	for _, source := range o.Sources {
+		if source.Through.Before(o.Started) { // answers may have come during the stop
+			source.Through = time.Time{}
+		}
 		if source.Through.Before(through) {
 			through = source.Through
 		}

@@ -122,7 +122,7 @@ func (m Machine) followsUp(s *record.Step) bool {
 // Silence deals with a wait whose time is up. sender is the last delivery on its path, or nil; only
 // SilenceResends needs it. If resend is true, the caller must apply SendAgain to that step.
 func (m Machine) Silence(s, sender *record.Step) (_ Changes, resend bool) {
-	if until := m.afterResend(s, sender); until.After(m.Now) {
+	if until := m.waitsUntil(s, sender); until.After(m.Now) {
 		s.Due = until
 		return Changes{}, false
 	}
@@ -152,17 +152,20 @@ func (m Machine) Silence(s, sender *record.Step) (_ Changes, resend bool) {
 	return Changes{}, true
 }
 
-// afterResend returns when the partner will have had its whole time for the latest copy, or zero.
-func (m Machine) afterResend(s, sender *record.Step) time.Time {
-	switch {
-	case sender == nil || sender.ID != s.Wait.Resender:
-		return time.Time{}
-	case sender.State.Unfinished():
-		return m.Now.Add(m.Wait.Within)
-	case sender.State == record.Succeeded && len(sender.Attempts) > 0:
-		return sender.Attempts[len(sender.Attempts)-1].Ended.Add(m.Wait.Within)
+// waitsUntil returns when the partner will have had its whole time for the latest copy, or zero.
+// That time is the present `within`, which a reload may have made longer.
+func (m Machine) waitsUntil(s, sender *record.Step) time.Time {
+	latest := s
+	if sender != nil && sender.ID == s.Wait.Resender {
+		latest = sender
 	}
-	return time.Time{}
+	switch {
+	case latest == sender && sender.State.Unfinished():
+		return m.Now.Add(m.Wait.Within)
+	case latest == sender && sender.State != record.Succeeded, len(latest.Attempts) == 0:
+		return time.Time{}
+	}
+	return latest.Attempts[len(latest.Attempts)-1].Ended.Add(m.Wait.Within)
 }
 
 // resendsNow is false once any answer has shown that the partner has the file, and once the wait has thrown:
