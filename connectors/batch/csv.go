@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/waybill-flow/waybill/flow"
@@ -61,12 +62,13 @@ func (f csvFormat) check(m flow.Message) (found table, err error) {
 		if err == nil {
 			found.shape = f.shape(first, rows.Comma)
 		}
+		var header []string
 		if f.header {
-			found.headerBytes = rows.InputOffset()
+			header, found.headerBytes = slices.Clone(first), rows.InputOffset()
 		}
 		for err == nil {
 			checked.pending = 0
-			_, err = rows.Read()
+			err = checkRow(rows, header)
 		}
 		if errors.Is(err, io.EOF) && checked.err == nil {
 			return nil
@@ -74,6 +76,20 @@ func (f csvFormat) check(m flow.Message) (found table, err error) {
 		return checked.verdict("CSV", err)
 	})
 	return found, err
+}
+
+// checkRow reads a row. The header stands there again if files were pasted together, and would go on as data.
+func checkRow(rows *csv.Reader, header []string) error {
+	row, err := rows.Read()
+	if err != nil {
+		return err
+	}
+	row[0] = strings.TrimPrefix(row[0], "\ufeff")
+	if slices.Equal(row, header) {
+		line, _ := rows.FieldPos(0)
+		return fmt.Errorf("line %d repeats the header", line)
+	}
+	return nil
 }
 
 // checkFirstRow refuses a file in which the first row is not the one that a spreadsheet shows. head is the start of the file.

@@ -98,7 +98,7 @@ func Misfit(m flow.Member, shape string) *flow.Failure {
 		return nil
 	}
 	return flow.Fail(flow.Rejected, "it has %s, but the others in its batch have %s", m.Shape, shape).
-		WithHint("Send it in corrected, or set group so that each kind has a batch of its own.")
+		WithHint("Send it in corrected, or set group so that each kind has a batch of its own. If the others are wrong, cancel them and retry this one.")
 }
 
 // join ends the attempt that has admitted a message. Nothing has gone out, so a cancel meanwhile holds.
