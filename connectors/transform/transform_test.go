@@ -61,6 +61,9 @@ func TestFormats(t *testing.T) {
 
 		`{format: xml, fields: {a: json.qty}}`:                                         xml.Header + "<root><a>003</a></root>\n",
 		`{format: xml, root: Line, fields: 'json.lines[0]'}`:                           xml.Header + "<Line><sku>z</sku><n>1.0</n></Line>\n",
+		`{format: xml, fields: {"p:a": json.qty}}`:                                     `! rejected: the prefix of "p:a" is not declared`,
+		`{format: xml, fields: {"@xmlns:p": '"urn:p"', "p:a": json.qty}}`:              xml.Header + `<root xmlns:p="urn:p"><p:a>003</p:a></root>` + "\n",
+		`{format: xml, template: '<a><b xmlns:p="urn:p"/><c p:d="1"/></a>'}`:           `! rejected: the prefix of "p:d" is not declared`,
 		`{format: xml, fields: {a: json.bell}}`:                                        "! rejected: the value \"\\a\" has a control character",
 		`{format: xml, fields: 'fromPairs([[json.who, 1]])'}`:                          `! rejected: "A & \"B\", <C>" cannot be a name in XML`,
 		`{format: xml, template: '<a b="{{json.who}}"/>'}`:                             `<a b="A &amp; &#34;B&#34;, &lt;C&gt;"/>`,

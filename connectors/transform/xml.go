@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"encoding/xml"
 	"regexp"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -16,6 +17,9 @@ import (
 const textName = "#text"
 
 var xmlName = regexp.MustCompile(`^(?:[\pL_][\pL\pN_.-]*:)?[\pL_][\pL\pN_.-]*$`)
+
+// prefixedName finds a tag that may have one. Text cannot pass for a tag, since it is escaped.
+var prefixedName = regexp.MustCompile(`<[^>]*:`)
 
 func writeXML(s *settings, out *bytes.Buffer, data expression.Data) error {
 	root := expression.Member{Name: cmp.Or(s.Root, "root"), Data: data}
@@ -29,7 +33,11 @@ func writeXML(s *settings, out *bytes.Buffer, data expression.Data) error {
 	if err := writeElement(out, root.Name, root.Data); err != nil {
 		return err
 	}
-	return out.WriteByte('\n')
+	out.WriteByte('\n')
+	if prefixedName.Match(out.Bytes()) {
+		return checkXML(out.Bytes())
+	}
+	return nil
 }
 
 // writeElement writes nothing for null, and one element for each member of a list.
@@ -129,15 +137,38 @@ func newXMLFilling(_ *settings, out *bytes.Buffer) filling { return xmlFilling{o
 func (f xmlFilling) literal(text []byte)              { f.out.Write(text) }
 func (f xmlFilling) value(data expression.Data) error { return writeXMLText(f.out, data) }
 
-func (f xmlFilling) finish() error {
-	tokens := xmltext.NewDecoder(bytes.NewReader(f.out.Bytes()))
+func (f xmlFilling) finish() error { return checkXML(f.out.Bytes()) }
+
+// checkXML refuses a document that a partner's parser would.
+func checkXML(document []byte) error {
+	tokens := xmltext.NewDecoder(bytes.NewReader(document))
+	declared := []string{"", "xml", "xmlns"}
+	var declaredOutside []int // how many of them, for each open element
 	for {
 		token, err := tokens.Next()
 		if err != nil {
 			return reject("the template does not give well-formed XML: %v", err)
 		}
-		if token == nil {
+		switch token := token.(type) {
+		case nil:
 			return nil
+		case xml.EndElement:
+			last := len(declaredOutside) - 1
+			declared, declaredOutside = declared[:declaredOutside[last]], declaredOutside[:last]
+		case xml.StartElement:
+			declaredOutside = append(declaredOutside, len(declared))
+			names := []xml.Name{token.Name}
+			for _, attribute := range token.Attr {
+				names = append(names, attribute.Name)
+				if prefix, declares := xmltext.DeclaredPrefix(attribute.Name); declares {
+					declared = append(declared, prefix)
+				}
+			}
+			for _, name := range names {
+				if !slices.Contains(declared, name.Space) {
+					return reject("the prefix of %.40q is not declared; give an element around it the attribute xmlns:%.40s", xmltext.Written(name), name.Space)
+				}
+			}
 		}
 	}
 }
