@@ -112,6 +112,8 @@ type Traits struct {
 	// Does is what `explain` says of a processor's own work, and OnRepeat of a message that has come before.
 	// Both are whole sentences, or "".
 	Does, OnRepeat string
+	// Counters names those that a processor is known to draw from, so that a mistyped name can be told from them.
+	Counters []string
 	// NeedsOrder says that the result depends on which of two files arrived first.
 	NeedsOrder bool
 	// Tells lists the people whom this connector's messages reach.

@@ -54,8 +54,9 @@ func (s *wrapSettings) Traits() flow.Traits {
 	traits.Does = "It checks a file that has its EDI envelope, and passes it unchanged."
 	if s.canWrap() {
 		r := s.route()
-		traits.Does += fmt.Sprintf(" Other documents get one, with numbers from the counters %q, %q and %q.",
-			r.counter(&r.standard.interchange), r.counter(&r.standard.group), r.counter(&r.standard.document))
+		interchange, group, document := r.counter(&r.standard.interchange), r.counter(&r.standard.group), r.counter(&r.standard.document)
+		traits.Counters = []string{interchange, group, document}
+		traits.Does += fmt.Sprintf(" Other documents get one, with numbers from the counters %q, %q and %q.", interchange, group, document)
 	}
 	return traits
 }

@@ -168,3 +168,13 @@ func TestCheck(t *testing.T) {
 		}
 	}
 }
+
+func TestAMistypedCounterIsNotSet(t *testing.T) {
+	r := start(t, "x12")
+	for name, known := range map[string]bool{"x12 interchange ZZ:US to ZZ:ACME": true, "x12 interchange ZZ:US to ZZ:ACEM": false, "X12 group ZZ:US to ZZ:ACME": false} {
+		err := r.SetCounter(t.Context(), engine.CounterChange{Counter: store.Counter{Name: name, Next: 5000}})
+		if (err == nil) != known {
+			t.Errorf("%s: %v", name, err)
+		}
+	}
+}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/waybill-flow/waybill/flow"
@@ -21,7 +22,7 @@ func (a *attempt) Draw(d flow.Draw) (int64, error) {
 // A CounterChange sets a counter's next number.
 type CounterChange struct {
 	store.Counter
-	Force bool   `json:"force,omitempty" doc:"Allows a lower number, which may have been used."`
+	Force bool   `json:"force,omitempty" doc:"Allows a lower number, which may have been used, or a name with spaces that no connector is known to use."`
 	By    string `json:"-"`
 }
 
@@ -39,6 +40,10 @@ func (e *Engine) SetCounter(ctx context.Context, c CounterChange) error {
 		if _, err := e.find(flow.Address(c.Name)); err != nil {
 			return err
 		}
+	case strings.Contains(c.Name, " ") && !c.Force:
+		if err := e.knowsCounter(ctx, c.Name); err != nil {
+			return err
+		}
 	}
 	was, err := e.store.SetCounter(ctx, c.Counter, c.Force)
 	if err != nil {
@@ -48,4 +53,18 @@ func (e *Engine) SetCounter(ctx context.Context, c CounterChange) error {
 		return fmt.Errorf("%w: the counter stands at %d, so %d may have been used; to set it back all the same, add --force", ErrBadRequest, was, c.Next)
 	}
 	return e.Record(ctx, store.Action{By: c.By, Verb: "counters set", Object: c.Name, Detail: fmt.Sprintf("from %d to %d", was, c.Next)})
+}
+
+// knowsCounter refuses a name that nothing has used or declares. Under a mistyped one, the real counter would begin at 1.
+func (e *Engine) knowsCounter(ctx context.Context, name string) error {
+	used, err := e.store.Counters(ctx)
+	if err != nil || slices.ContainsFunc(used, func(c store.Counter) bool { return c.Name == name }) {
+		return err
+	}
+	for _, b := range e.bindings() {
+		if slices.Contains(b.Traits.Counters, name) {
+			return nil
+		}
+	}
+	return fmt.Errorf("%w: no connector is known to use the counter %q; copy its name from waybill explain or, if it is right, add --force", ErrBadRequest, name)
 }

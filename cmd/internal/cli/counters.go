@@ -59,6 +59,6 @@ This works before its first use too. Steps that have drawn their numbers keep th
 		},
 	})
 	cmd.Flags().Int64Var(&change.Next, "next", 0, "the `number` to give next")
-	cmd.Flags().BoolVar(&change.Force, "force", false, "allow a lower number, which may have been used")
+	cmd.Flags().BoolVar(&change.Force, "force", false, "allow a lower number, which may have been used, or an unknown name")
 	return cmd
 }
