@@ -226,7 +226,7 @@ func (c *contest) newestItemComesLast() {
 func (c *contest) oneMail() {
 	n := c.nodes[0]
 	c.race("refused", 1, distinct)
-	n.alerted(fmt.Sprintf("f/refused-out: %d files not delivered", c.senders()))
+	n.alerted(fmt.Sprintf("f/refused-out: %d files not delivered|In all %[1]d files", c.senders()))
 	n.mustRun("cancel", "--status", "failed", "--yes")
 	n.alerted("RESOLVED. f/refused-out")
 	var subjects []string
