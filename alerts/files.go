@@ -27,6 +27,9 @@ func (t *tracker) filesLetter(i *incident) notify.Letter {
 	switch i.Verb {
 	case "delivered":
 		l.Impact = fmt.Sprintf("%s could not be delivered to %s %s %s.", files, i.Connector, when, t.clock(n.Since))
+		if n.Unknown == n.Count {
+			l.Impact = fmt.Sprintf("%s failed at %s %s %s, with an unknown outcome.", files, i.Connector, when, t.clock(n.Since))
+		}
 	case "accepted":
 		l.Impact = i.waitImpact(files)
 	case "acknowledged":

@@ -112,8 +112,9 @@ type incident struct {
 	LastThrow time.Time `json:"last_throw,omitzero"`
 	Back      time.Time `json:"back,omitzero"`
 	BackTold  bool      `json:"back_told,omitempty"`
-	// Told is by the connectors on red paths.
-	Told map[flow.ConnectorID]settled `json:"told,omitempty"`
+	// Tellers are the connectors on red paths that have mailed about its steps. Told is what has become of those.
+	Tellers []flow.ConnectorID           `json:"tellers,omitempty"`
+	Told    map[flow.ConnectorID]settled `json:"told,omitempty"`
 	// Heard are the addresses that have been mailed about it. It is nil until the first alert, and in store format 1.
 	Heard []string `json:"heard"`
 	// Ends is the end of its certificate, and Users are the connectors that depend on that.

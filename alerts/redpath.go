@@ -22,11 +22,23 @@ func (t *tracker) noteTold(n record.Notice) {
 	if n.State != record.Succeeded || node == nil || !node.Rule.Mails {
 		return
 	}
-	m, teller := t.change.Members[n.Thrower], t.names.ID(n.Connector)
-	if m.Incident != "" && !slices.Contains(m.ToldBy, teller) {
+	teller := t.names.ID(n.Connector)
+	for _, thrower := range n.Throwers {
+		m := t.change.Members[thrower]
+		if m.Incident == "" || slices.Contains(m.ToldBy, teller) {
+			continue
+		}
 		m.ToldBy = append(m.ToldBy, teller)
-		t.change.Members[n.Thrower] = m
+		t.change.Members[thrower] = m
+		if i := t.openIncident(m.Incident); i != nil && !slices.Contains(i.Tellers, teller) {
+			i.Tellers, t.changed[i] = append(i.Tellers, teller), true
+		}
 	}
+}
+
+// hasToldOfOthers says that a connector has mailed about steps whose incident is still open.
+func (t *tracker) hasToldOfOthers(teller flow.ConnectorID) bool {
+	return slices.ContainsFunc(t.list, func(i *incident) bool { return i.Open() && slices.Contains(i.Tellers, teller) })
 }
 
 func (i *incident) noteSettled(teller flow.ConnectorID, n record.Notice) {
@@ -57,6 +69,10 @@ func (t *tracker) tellRedPaths(i *incident, last Alert) {
 		a.Letter = notify.Letter{
 			Tone: notify.Resolved, Subject: i.subject(notify.Resolved, a.Letter.Subject), Impact: a.Letter.Impact,
 			Footer: fmt.Sprintf("Sent because Waybill's connector %s told you of the failure.", t.names.Address(teller)),
+		}
+		if t.hasToldOfOthers(teller) {
+			a.Letter.Subject += " (others still failed)"
+			a.Letter.Standing = "Other failures that you were told of are not settled yet."
 		}
 		if i.Form == formFiles {
 			a.Letter.Add(notify.Fact{Label: i.namesLabel(s.Mends.Total()), Names: s.Names, More: s.Mends.Total() - len(s.Names)})

@@ -126,8 +126,7 @@ func fillReport(ctx context.Context, m *notify.Mail, r report.Reader, selected r
 		return err
 	}
 	site := r.Config.Site
-	m.Letter.Impact = fmt.Sprintf("%s delivered, %s failed and %s still waiting.",
-		flow.Plural(sum.Delivered, "file"), flow.Plural(sum.Failed, "step"), flow.Plural(sum.Waiting, "step"))
+	m.Letter.Impact = fmt.Sprintf("%s delivered, %d failed and %d still waiting.", flow.Plural(sum.Delivered, "message"), sum.Failed, sum.Waiting)
 	m.Letter.Body = table.String()
 	if site.ConsoleURL != "" {
 		m.Letter.Link = site.ConsoleURL + "/report?" + reportParameters(selected).Encode()

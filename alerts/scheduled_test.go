@@ -48,7 +48,7 @@ func TestEachPeriodIsReportedOnce(t *testing.T) {
 	r.server.Script(nil)
 	r.restart()
 	march := r.take("Delivery report for acme: March 2027")[0]
-	r.wantText(march.Text, "1 file delivered", "invoices/acme", "http://console.example/report?connector=acme")
+	r.wantText(march.Text, "1 message delivered", "invoices/acme", "http://console.example/report?connector=acme")
 	list := string(march.Attachments[0].Data)
 	if !slices.Equal(march.To, monthly.To) || strings.Count(list, "\n") != 2 || !strings.Contains(list, ",'@march.xml,") {
 		t.Errorf("%v got:\n%s", march.To, list)

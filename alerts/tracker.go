@@ -138,9 +138,7 @@ func (t *tracker) consume(ctx context.Context) (more bool, err error) {
 		if n.Type.ChangesFailure() {
 			steps = append(steps, n.Step)
 		}
-		if n.Thrower != "" {
-			steps = append(steps, n.Thrower)
-		}
+		steps = append(steps, n.Throwers...)
 	}
 	t.change.Members, err = t.store.Members(ctx, steps)
 	if err != nil {

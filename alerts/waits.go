@@ -29,6 +29,9 @@ func (i *incident) outcome() string {
 	if i.DeliveredTo != "" {
 		return notify.OutcomeAfter(i.DeliveredTo)
 	}
+	if i.Verb == "delivered" && i.Unknown > 0 && i.Unknown >= i.Failed {
+		return "not confirmed"
+	}
 	return "not " + i.Verb
 }
 

@@ -21,6 +21,8 @@ type Action struct {
 	SentBefore bool `json:"sent_before,omitempty" cbor:"41,keyasint,omitempty"`
 	// AfterDelivery says that a target earlier on the path has the file. The rules set it.
 	AfterDelivery bool `json:"after_delivery,omitempty" cbor:"50,keyasint,omitempty"`
+	// Forked says that the file has gone down other blue paths too, whose targets may have it. The rules set it.
+	Forked bool `json:"forked,omitempty" cbor:"52,keyasint,omitempty"`
 	// Malformed says that the step is an item that could not be read, which no retry takes. The rules set it.
 	Malformed bool `json:"malformed,omitempty" cbor:"51,keyasint,omitempty"`
 }

@@ -127,6 +127,9 @@ type Arrival struct {
 	// Supersedes is a job of this source whose open steps the new job takes the place of. An item that
 	// is the same in both keeps its old steps: only those that have not delivered go again.
 	Supersedes string
+	// PutBack is a failed job of this source whose file a person has put in again, unchanged. All of it goes again, so
+	// that job's failed steps are superseded: a retry of them would be a further copy.
+	PutBack string
 	// Completes is a job of this source that took the same file when it was shorter. Its open steps are
 	// superseded. If any of it may have been delivered, the new job is held, and says who got what.
 	Completes string

@@ -80,7 +80,7 @@ func TestDefaultMails(t *testing.T) {
 		"invoices: a.xml": {blue, []string{"a.xml has passed through invoices", "5 B"}},
 		"[FAILED] invoices/acme: a.xml not delivered": {failed("a.xml"), []string{
 			"a.xml failed at invoices/acme", "permission denied writing /inbound (denied, 5 attempts)", "restore write access", "waybill retry step-1"}},
-		"[FAILED] invoices/acme: orders.csv (item 7, A-7) not delivered":                  {item, []string{"may have it all the same"}},
+		"[FAILED] invoices/acme: orders.csv (item 7, A-7) not confirmed":                  {item, []string{"may have it all the same"}},
 		"[FAILED] invoices/acme: cannot take files":                                       {source, []string{"permission denied"}},
 		"[FAILED] invoices: orders.csv finished with errors (4,990 succeeded, 10 failed)": {job, []string{"row 7 was refused", "waybill retry " + job.Job}},
 	} {

@@ -94,7 +94,7 @@ func (c *connector) throwLetter(m flow.Message) Letter {
 		l.Impact = ImpactAfter(title(m)+" was", t.DeliveredTo, t.Connector)
 	case t.Class == flow.Unacknowledged:
 		outcome = "not acknowledged"
-	case t.Class == flow.Expired && t.Unknown:
+	case t.Unknown:
 		outcome = "not confirmed"
 	}
 	l.Subject = fmt.Sprintf("[FAILED] %s: %s %s", t.Connector, title(m), outcome)

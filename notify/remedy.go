@@ -124,7 +124,15 @@ func (r Remedy) correction() Fact {
 	} else if r.Count > 1 {
 		correct = "Send in corrected files."
 	}
-	return Fact{Label: "Fix", Text: cmp.Or(r.mends(), correct)}
+	return Fact{Label: "Fix", Text: r.withForkWarning(cmp.Or(r.mends(), correct))}
+}
+
+// withForkWarning keeps a mend that asks for a corrected file from inviting a second payment.
+func (r Remedy) withForkWarning(mend string) string {
+	if !slices.ContainsFunc(r.Advice, func(a flow.Advice) bool { return a.Next.Forked }) {
+		return mend
+	}
+	return "Other targets get this file too, and would get a corrected one as a second copy. See first who has it already.\n" + mend
 }
 
 // Mend is the remedy for the console, which has buttons in place of commands.
@@ -134,7 +142,7 @@ func Mend(class flow.Class, advice flow.Advice) string {
 		return byHand
 	}
 	if !r.Retries() && advice.Next.Command == "" {
-		return cmp.Or(r.mends(), "Send in a corrected file, without any items that were delivered.")
+		return r.withForkWarning(cmp.Or(r.mends(), "Send in a corrected file, without any items that were delivered."))
 	}
 	return cmp.Or(advice.String(), r.usualMend())
 }

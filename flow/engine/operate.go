@@ -81,7 +81,8 @@ func (a action) applyTo(m rules.Machine, s *record.Step, o rules.Order) (rules.C
 
 // doubts says that the action would send again what may have been delivered.
 func (a action) doubts(s *record.Step) bool {
-	return a.verb == retrying.verb && s.State == record.Failed && s.Failure.Unknown
+	failedInDoubt := s.State == record.Failed && s.Failure.Unknown
+	return a.verb == retrying.verb && (failedInDoubt || s.State == record.Canceled && s.Cycle.Unknown)
 }
 
 // Retry starts a new cycle for the selected steps, with the same bytes and operation IDs.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/waybill-flow/waybill/flow"
 	"github.com/waybill-flow/waybill/flow/engine"
+	"github.com/waybill-flow/waybill/flow/engine/enginetest"
 	"github.com/waybill-flow/waybill/flow/record"
 	"github.com/waybill-flow/waybill/flow/store"
 )
@@ -165,4 +166,46 @@ func TestOrdersWorkWhileStopped(t *testing.T) {
 	r.Restart()
 	equal(t, "retried", r.Job(failed).Status, record.StatusSucceeded)
 	equal(t, "submitted", r.Job(fresh).Status, record.StatusSucceeded)
+}
+
+func TestAReplayTakesThePlaceOfAFailedStep(t *testing.T) {
+	r, out := start(t, flowFile("in: {type: test.receive, next: out}", "out: {type: test.send, retry: {max_attempts: 1}}"))
+	out.Fails(flow.Temporary)
+	id := r.Deliver("f/in", "a", "")
+	out.OnSend(nil)
+	must(r.Replay(ctx, byID(r.Job(id).Steps[0].ID)))
+	r.Advance(minute)
+	job := r.Job(id)
+	equal(t, "steps", states(job), "out:superseded out:succeeded")
+	equal(t, "outcomes", job.Outcomes, record.Counts{Succeeded: 1})
+	equal(t, "alerts closed", len(r.Notices(record.NoticeMended)), 1)
+	equal(t, "retried", must(r.Retry(ctx, engine.Request{Filter: store.Filter{Status: "failed"}})).Changed, 0)
+}
+
+func TestACancelKeepsTheDoubtOfAnAttempt(t *testing.T) {
+	r, out := start(t, usual("retry: {interval: 1m}"))
+	out.OnSend(func(context.Context, enginetest.Send) error {
+		return flow.Fail(flow.Temporary, "no answer").MayHaveDelivered()
+	})
+	id := r.Deliver("f/in", "a", "")
+	must(r.Cancel(ctx, byID(id)))
+	for delivery, err := range r.Store().Deliveries(ctx, store.DeliveryFilter{Filter: store.Filter{Job: id}}) {
+		check(t, err)
+		equal(t, "cause", delivery.Cause, "no answer; an attempt may have delivered it")
+	}
+	contains(t, "note", must(r.Retry(ctx, byID(r.Job(id).Steps[0].ID))).Results[0].Note, "may have")
+}
+
+func TestARejectionKnowsOfTheOtherPathsOfItsFile(t *testing.T) {
+	for next, forked := range map[string]bool{"next: out": false, "next: [out, other]": true} {
+		for _, first := range []string{"in: {type: test.receive, " + next + "}", "in: {type: test.process, " + next + "}"} {
+			r, out := start(t, flowFile(first, "out: {type: test.send}", "other: {type: test.send}"))
+			out.Fails(flow.Rejected)
+			for _, s := range r.Job(r.Deliver("f/in", "a", "")).Steps {
+				if s.Connector == "out" {
+					equal(t, first, s.Failure.Next.Forked, forked)
+				}
+			}
+		}
+	}
 }

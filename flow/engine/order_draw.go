@@ -213,7 +213,7 @@ func (d *draft) addStep(step record.Step, selected rules.Selection) error {
 	if d.action.doubts(&step) {
 		d.order.Doubtful++
 		ordered.Remark = mayHaveIt
-	} else if d.action.verb == replaying.verb && step.Replayed {
+	} else if step.Replayed && (d.action.verb == replaying.verb || d.action.verb == retrying.verb) {
 		ordered.Remark = "it has been replayed before"
 	}
 	if !slices.Contains(d.order.Connectors, step.ConnectorID) {

@@ -181,7 +181,7 @@ func describeMemory(m store.Memory, failedSteps int) string {
 		parts = append(parts, fmt.Sprintf("its next sequence number (%d)", m.Next))
 	}
 	if failedSteps > 0 {
-		parts = append(parts, flow.Plural(failedSteps, "failed step"))
+		parts = append(parts, flow.Plural(failedSteps, "failed step")+" (kept for you to cancel)")
 	}
 	if slices.Contains(m.State, statePaused) {
 		parts = append(parts, "its pause")

@@ -65,6 +65,7 @@ func TestARenamedFlowKeepsItsMemoryAndSteps(t *testing.T) {
 		change(r, inFlow("g", file))
 		r.Advance(hour)
 		equal(t, "jobs", len(r.Jobs(store.Filter{Flow: "g"})), 3)
+		equal(t, "jobs under the flow's old name", len(r.Jobs(store.Filter{Flow: "f"})), 3)
 		equal(t, "the job's flow", r.Job(awaiting).Flow, "g")
 		equal(t, "the retry", states(r.Job(retrying)), "out:awaiting_ack")
 		equal(t, "the failed job", states(r.Job(doomed)), "out:failed told:succeeded")

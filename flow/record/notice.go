@@ -87,8 +87,8 @@ type Notice struct {
 	Item        *flow.Item       `cbor:"30,keyasint,omitempty"`
 	File        string           `cbor:"31,keyasint,omitempty"`
 	DeliveredTo flow.ConnectorID `cbor:"32,keyasint,omitempty"`
-	// Thrower is the step on whose red path this one is.
-	Thrower string `cbor:"34,keyasint,omitempty"`
+	// Throwers are the steps whose failures this one carries: that of its red path, or those of a job's report.
+	Throwers []string `cbor:"36,keyasint,omitempty"`
 	// Ends is the end of a certificate, and Users are the connectors that depend on it.
 	Ends  time.Time      `cbor:"33,keyasint,omitzero"`
 	Users []flow.Address `cbor:"35,keyasint,omitempty"`
@@ -102,7 +102,7 @@ type Notice struct {
 func (s *Step) Notice(t NoticeType) Notice {
 	n := Notice{Type: t, Connector: s.ConnectorID, Name: s.Name, Job: s.Job, Step: s.ID, Via: s.Via, State: s.State, Attempts: s.Tries, Item: s.Item}
 	if s.Error != nil {
-		n.Thrower = s.Error.Step
+		n.Throwers = append([]string{s.Error.Step}, s.AlsoReports...)
 	}
 	if s.Failure != nil {
 		n.Failure = *s.Failure

@@ -1,6 +1,7 @@
 package record
 
 import (
+	"strings"
 	"time"
 
 	"github.com/waybill-flow/waybill/flow"
@@ -96,6 +97,10 @@ type Step struct {
 	Takeovers int `json:"-" cbor:"19,keyasint,omitempty"`
 	// AfterDelivery says that a target earlier on its path has delivered the file.
 	AfterDelivery bool `json:"-" cbor:"20,keyasint,omitempty"`
+	// Forked says that its message, or the file of which that is an item, has also gone down another blue path.
+	Forked bool `json:"-" cbor:"21,keyasint,omitempty"`
+	// AlsoReports are the failed steps that a job's report names, beside that of its Error.
+	AlsoReports []string `json:"-" cbor:"22,keyasint,omitempty"`
 	// Outdated says that it was superseded while it was being sent, so what follows from it is too.
 	Outdated bool `json:"-" cbor:"30,keyasint,omitempty"`
 	// Replayed says that a person has sent its message again as another step.
@@ -121,6 +126,18 @@ func (s *Step) Address() flow.Address { return flow.At(s.Flow, s.Connector) }
 // AwaitsFirstCopy says that the step has not failed, but waits to see whether the job that it repeats is delivered.
 func (s *Step) AwaitsFirstCopy() bool {
 	return s.State == Retrying && s.Failure == nil && s.Repeats != ""
+}
+
+// Cause is the latest failure's. For a step that was ended after an attempt with an unknown outcome, it says so too.
+func (s *Step) Cause() string {
+	var causes []string
+	if s.Failure != nil {
+		causes = append(causes, s.Failure.Cause)
+	}
+	if s.Cycle.Unknown && (s.State == Canceled || s.State == Superseded) {
+		causes = append(causes, "an attempt may have delivered it")
+	}
+	return strings.Join(causes, "; ")
 }
 
 // Throw describes the step's failure.

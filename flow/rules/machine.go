@@ -146,6 +146,7 @@ func (m Machine) throw(s *record.Step, f flow.Failure) Changes {
 	f.Next.AskPartner = f.Unknown
 	f.Next.SentBefore = m.Delivers && s.PassedOn
 	f.Next.AfterDelivery = s.AfterDelivery && !m.Waits() && !f.Next.SentBefore
+	f.Next.Forked = s.Forked && f.Class == flow.Rejected
 	f.Next.Malformed = KindOf(s.Via).Malformed
 	if f.Next.AfterDelivery && f.Class == flow.Rejected && !f.Next.Retry && !f.Held {
 		f.Hint = "" // it asks for a corrected file, which would be delivered a second time

@@ -131,7 +131,8 @@ func (m Machine) Cancel(s *record.Step, o Order) (Changes, error) {
 	return m.endOrMark(s, record.Canceled), nil
 }
 
-// Replay queues the message of a finished step at the same connector, as a new step.
+// Replay queues the message of a finished step at the same connector, as a new step. That takes the place of
+// a failed one, whose retry would otherwise send a second copy. A wait sends nothing, and keeps its failure.
 func (m Machine) Replay(s *record.Step, o Order) (Changes, error) {
 	if err := m.CanReplay(s, o); err != nil {
 		return Changes{}, err
@@ -139,5 +140,11 @@ func (m Machine) Replay(s *record.Step, o Order) (Changes, error) {
 	m.logOrder(s, record.EventReplayed, o)
 	s.Cycle.Forced = s.Cycle.Forced || o.Force
 	s.Replayed = true
-	return Changes{Queue: []flow.Address{s.ConnectorID}, Via: record.ViaReplay}, nil
+	var changes Changes
+	if s.State == record.Failed && !m.Waits() {
+		changes = m.Supersede(s, "it has been replayed")
+		s.HandedOn = s.State == record.Superseded
+	}
+	changes.Queue, changes.Via = []flow.Address{s.ConnectorID}, record.ViaReplay
+	return changes, nil
 }

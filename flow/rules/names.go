@@ -63,6 +63,20 @@ func (n Names) ID(address flow.Address) flow.ConnectorID {
 	return address
 }
 
+// Formerly returns the connectors that once had an address which fits, unless one has such an address now.
+func (n Names) Formerly(fits func(flow.Address) bool) (ids []flow.ConnectorID) {
+	for address, id := range n.ids {
+		switch {
+		case !fits(address):
+		case address == n.addresses[id]:
+			return nil
+		default:
+			ids = append(ids, id)
+		}
+	}
+	return ids
+}
+
 // InheritedBy returns the connectors of which one is the successor.
 func (n Names) InheritedBy(id flow.ConnectorID) (ids []flow.ConnectorID) {
 	for from, successor := range n.Successors {

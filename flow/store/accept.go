@@ -82,7 +82,7 @@ func (s *Store) Accept(ctx context.Context, a Arrival) (accepted flow.Accepted, 
 					continue
 				}
 				for _, to := range a.To {
-					b.newStep(j, nil, to, a.Via, c)
+					b.newStep(j, nil, to, a.Via, c).Forked = len(a.To) > 1
 				}
 			}
 			b.keepProof(j, a.Proof)

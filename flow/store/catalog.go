@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"slices"
 	"strings"
 
 	"github.com/waybill-flow/waybill/flow"
@@ -68,17 +69,12 @@ func (s *Store) label(step *stepRow) {
 	step.Flow, step.Connector = address.Flow(), address.Name()
 }
 
-// selects says whether a filter's flow and connector mean the connector with that ID. A former
-// address still does, so that the commands in old alerts work.
-func (f Filter) selects(id flow.ConnectorID, names rules.Names) bool {
-	if f.ConnectorID != "" {
-		return id == f.ConnectorID
+// selects says whether the filter's flow and connector mean the connector with that ID.
+func (q *search) selects(id flow.ConnectorID) bool {
+	if q.ConnectorID != "" {
+		return id == q.ConnectorID
 	}
-	whole := flow.Address(f.Connector)
-	if f.Flow != "" && !strings.Contains(f.Connector, "/") {
-		whole = flow.At(f.Flow, f.Connector)
-	}
-	return f.Names(names.Address(id)) || f.Names(whole) && names.ID(whole) == id
+	return q.Names(q.store.Names().Address(id)) || slices.Contains(q.renamed, id)
 }
 
 // Memory sums up what the store remembers for a connector, beside its steps.

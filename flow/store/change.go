@@ -87,6 +87,7 @@ func (b *batch) queueAfter(s *stepRow, changes rules.Changes) {
 	s.HandedOn = s.HandedOn || changes.HandsOn()
 	for _, to := range changes.Queue {
 		next := b.newStep(s.job, s, to, changes.Via, c)
+		next.Forked = next.Forked || changes.Via == record.ViaNext && len(changes.Queue) > 1
 		b.inherit(next, s)
 		if rules.InheritsDoubt(&next.Step, &s.Step) {
 			b.holdAfter(next)

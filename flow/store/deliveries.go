@@ -182,9 +182,7 @@ func (s *Store) deliveries(ctx context.Context, rows []*stepRow) ([]record.Deliv
 		if row.Receipt != nil {
 			d.Receipt, d.Ref = cmp.Or(row.Receipt.Summary, row.Receipt.Disposition), row.Receipt.Ref
 		}
-		if row.Failure != nil {
-			d.Cause = row.Failure.Cause
-		}
+		d.Cause = row.Cause()
 		page[i] = d
 	}
 	return page, err

@@ -112,6 +112,8 @@ type search struct {
 	store *Store
 	// connectors are those that the filter names, or nil for all.
 	connectors []flow.Address
+	// renamed are those that it names by a former address, as old alerts and scripts do.
+	renamed []flow.ConnectorID
 	// parts are queried one by one: each connector that may have a match in the index steps_open, or
 	// only wholeTable.
 	parts []flow.Address
@@ -138,12 +140,12 @@ func (s *Store) search(ctx context.Context, f Filter) (*search, error) {
 		return nil, err
 	}
 	states := f.states()
-	q := &search{Filter: f, store: s, last: math.MaxInt64}
+	q := &search{Filter: f, store: s, last: math.MaxInt64, renamed: s.Names().Formerly(f.Names)}
 	if f.Flow != "" || f.Connector != "" || f.ConnectorID != "" || f.at != nil {
 		q.connectors = []flow.Address{noConnector}
 	}
 	for connector, tally := range tallies {
-		if !f.selects(connector, s.Names()) || f.at != nil && !f.at(s.Names().Address(connector)) {
+		if !q.selects(connector) || f.at != nil && !f.at(s.Names().Address(connector)) {
 			continue
 		}
 		if q.connectors != nil {

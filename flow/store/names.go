@@ -23,7 +23,8 @@ func folded(name string) string {
 	if utf8.RuneCountInString(name) == len(name) {
 		return strings.ToLower(name)
 	}
-	return norm.NFC.String(cases.Fold().String(norm.NFD.String(name)))
+	// The Turkish İ folds to an i with a second dot, which nobody types.
+	return norm.NFC.String(strings.ReplaceAll(cases.Fold().String(norm.NFD.String(name)), "i\u0307", "i"))
 }
 
 // A block's summary has the names of its jobs. A step may get another name at any later time, so those names

@@ -133,7 +133,7 @@ func (b *batch) makeSteps(s *stepRow, out stagedOutput, hold *flow.Failure, behi
 		b.follow(held, b.machine(held).Hold(&held.Step, *hold))
 	default:
 		for _, to := range out.To {
-			queue(to, record.ViaNext)
+			queue(to, record.ViaNext).Forked = s.Forked || len(out.To) > 1
 		}
 	}
 }

@@ -67,6 +67,9 @@ func (b *batch) reportFailed(j *jobRow) {
 		steps[i] = &s.Step
 	}
 	report := rules.JobReport(j.Original.Name, j.Outcomes, steps, j.Counts.Failed-len(steps))
-	b.newStep(j, nil, j.OnFailed, record.ViaJobFailed, b.keepReport(j, report))
+	teller := b.newStep(j, nil, j.OnFailed, record.ViaJobFailed, b.keepReport(j, report))
+	for _, s := range failed[1:] {
+		teller.AlsoReports = append(teller.AlsoReports, s.ID)
+	}
 	j.OnFailed = ""
 }

@@ -278,7 +278,7 @@ func (q *search) countWaiting(ctx context.Context, t totals) error {
 	}
 	for connector, tally := range tallies {
 		n := int64(tally.Steps.Unfinished())
-		if n == 0 || !q.selects(connector, t.names) {
+		if n == 0 || !q.selects(connector) {
 			continue
 		}
 		if !q.Until.IsZero() && q.Until.Before(now) {

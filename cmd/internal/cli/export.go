@@ -41,7 +41,7 @@ Nothing is overwritten: a name that is taken gets a number.`,
 			e := &exporter{dir: cmp.Or(out, safeName(args[0])), files: []exported{}, taken: map[string]int{}}
 			err := a.withClient(cmd.Context(), reading, func(c *api.Client) error { return e.all(cmd.Context(), c, args[0]) })
 			if err == nil && len(e.files) == 0 {
-				return fmt.Errorf("%s has no payload and no receipt, since its file was never read", args[0])
+				return fmt.Errorf("%s has no payload and no receipt, since %s", args[0], a.whyNoPayload(cmd.Context(), args[0]))
 			} else if len(e.files) > 0 {
 				a.report(e.files, func() {
 					t := a.table("")
@@ -57,6 +57,14 @@ Nothing is overwritten: a name that is taken gets a number.`,
 	cmd.Flags().StringVarP(&out, "out", "o", "", "the `FOLDER` to write into (default: one named after the ID)")
 	_ = cmd.MarkFlagDirname("out")
 	return a.reports(cmd)
+}
+
+func (a *app) whyNoPayload(ctx context.Context, id string) string {
+	job, err := call(ctx, a, reading, api.GetJob, api.JobQuery{ID: id, Paging: api.Paging{Limit: 1}})
+	if err == nil && job.PayloadsRemoved {
+		return "retention has removed its files; its record is kept, and waybill deliveries gives their checksums"
+	}
+	return "its file was never read"
 }
 
 type exporter struct {

@@ -84,6 +84,8 @@ func (a *app) printIncident(i alerts.Incident) {
 		verb, label := "retry", "Retry"
 		if i.Next.Malformed {
 			verb, label = "cancel", "Dismiss"
+		} else if i.Class == flow.Expired {
+			verb = "retry --force"
 		}
 		if i.Failed > i.Retrying {
 			a.fact(indent, label, a.command("%s --connector %s --status failed --class %s --incident %s", verb, i.Connector, i.Class, i.ID))

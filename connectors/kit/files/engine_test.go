@@ -186,7 +186,36 @@ func TestAFileMovedBackByHandIsNotAlsoRequeued(t *testing.T) {
 		if len(f.bad.Sends()) != 2 {
 			t.Errorf("%d sends, want the failed one and one more", len(f.bad.Sends()))
 		}
+		if failed := f.Jobs(store.Filter{Status: "failed"}); len(failed) > 0 {
+			t.Errorf("%v is still offered for a retry", failed)
+		}
 	})
+}
+
+func TestOnlyTheCopyItselfTakesTheFailedJobsPlace(t *testing.T) {
+	for name, c := range map[string]struct {
+		removeCopy    bool
+		name, content string
+		failed        int
+	}{
+		"put back while stopped":  {true, "a.xml", "original", 0},
+		"the copy is still there": {false, "a.xml", "original", 1},
+		"other bytes":             {true, "a.xml", "the next day's", 1},
+		"another name":            {true, "b.xml", "original", 1},
+	} {
+		f := newFailing(t, place{"folder", "", filestest.Dir(t.TempDir())}, "enabled: false")
+		f.Close()
+		f.bad.OnSend(nil)
+		if c.removeCopy {
+			must(t, os.Remove(f.errors.Path("a.xml")))
+		}
+		f.in.Put(t, c.name, c.content)
+		f.Start("")
+		f.Advance(time.Hour)
+		if failed := f.Jobs(store.Filter{Status: "failed"}); len(failed) != c.failed || len(f.bad.Sends()) != 2 {
+			t.Errorf("%s: %d failed jobs and %d sends", name, len(failed), len(f.bad.Sends()))
+		}
+	}
 }
 
 func TestAFileThatThePartnerMayHaveIsNotRequeued(t *testing.T) {

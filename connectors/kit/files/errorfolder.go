@@ -148,7 +148,7 @@ func (t *errorFolderPass) changedJobs(ctx context.Context) ([]string, error) {
 	}
 	// Another node may have kept the folder meanwhile.
 	t.index = nil
-	stored, err := loadIndex(ctx, t.env.State)
+	stored, err := loadIndex(ctx, t.env)
 	if err != nil {
 		return nil, err
 	}

@@ -46,31 +46,46 @@ func (c *errorCopy) details() string { return c.file() + detailsEnding }
 // the same however many jobs have failed.
 type copyIndex struct {
 	state flow.State
-	lines map[string]*errorCopy // by job
+	// written hears of each line that is stored.
+	written *writtenCopies
+	lines   map[string]*errorCopy // by job
 	// used has the paths that the lines name, of files and of details files.
 	used map[string]bool
 	// unsaved has the jobs whose lines have changed or gone since they were stored.
 	unsaved map[string]bool
 }
 
-func loadIndex(ctx context.Context, state flow.State) (*copyIndex, error) {
-	x := &copyIndex{state: state, lines: map[string]*errorCopy{}, used: map[string]bool{}, unsaved: map[string]bool{}}
+func loadIndex(ctx context.Context, env flow.Env) (*copyIndex, error) {
+	x := &copyIndex{state: env.State, written: writtenCopiesOf(env), lines: map[string]*errorCopy{}, used: map[string]bool{}, unsaved: map[string]bool{}}
 	if err := x.split(ctx); err != nil {
 		return nil, err
 	}
+	lines, err := storedLines(ctx, env.State)
+	if err != nil {
+		return nil, err
+	}
+	for job, c := range lines {
+		x.set(job, c)
+		x.written.note(job, c)
+	}
+	clear(x.unsaved)
+	return x, nil
+}
+
+func storedLines(ctx context.Context, state flow.State) (map[string]*errorCopy, error) {
 	stored, err := state.All(ctx, linePrefix)
 	if err != nil {
 		return nil, err
 	}
+	lines := map[string]*errorCopy{}
 	for job, encoded := range stored {
 		c := new(errorCopy)
 		if err := cbor.Unmarshal(encoded, c); err != nil {
 			return nil, err
 		}
-		x.set(job, c)
+		lines[job] = c
 	}
-	clear(x.unsaved)
-	return x, nil
+	return lines, nil
 }
 
 // split stores an index of format 1 line by line. It goes last, so a crash only repeats the work.
@@ -119,6 +134,7 @@ func (x *copyIndex) save(ctx context.Context) error {
 		puts.Go(func() error {
 			defer flow.Progress(ctx)
 			c := x.lines[job]
+			x.written.note(job, c)
 			if c == nil {
 				return x.state.Put(ctx, linePrefix+job, nil)
 			}

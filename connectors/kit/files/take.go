@@ -57,6 +57,8 @@ type Poller struct {
 	passes  uint32
 	// filled holds the folders that have been move_to or error_folder. It is nil until they are read.
 	filled map[string]bool
+	// copies is nil until they are read, and without an error folder.
+	copies *writtenCopies
 	// toldLeft is what the engine was last told is left lying, or nil.
 	toldLeft *flow.Left
 }
@@ -112,6 +114,9 @@ func (t *Poller) Poll(ctx context.Context, in flow.Intake) error {
 		return err
 	}
 	if err := t.recallFilled(ctx); err != nil {
+		return err
+	}
+	if err := t.recallCopies(ctx); err != nil {
 		return err
 	}
 	if err := p.wakeWatched(ctx); err != nil {
@@ -277,6 +282,7 @@ func (p *pass) followFetched(ctx context.Context, s *candidate) error {
 
 func (p *pass) accept(ctx context.Context, s *candidate, d *download) error {
 	arrival := d.arrival(s.Entry, keyOf(s.Entry), encode(p.noteOf(s.Entry, d.Size())))
+	arrival.PutBack = p.putBack(ctx, s.Name, d.SHA256())
 	if s.head != nil {
 		if err := d.relate(&arrival, s.head); err != nil {
 			return err
