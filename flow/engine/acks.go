@@ -5,6 +5,7 @@ import (
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -32,8 +33,17 @@ func (a acks) Step(token string) (string, bool) {
 }
 
 func (a acks) Checkpoint(ctx context.Context, id string) (flow.Address, []byte, error) {
-	step, err := a.store.Step(ctx, id)
+	step, err := a.ackedStep(ctx, id)
 	return step.Address(), step.Checkpoint, err
+}
+
+// ackedStep has the partner come again if the store cannot be read.
+func (a acks) ackedStep(ctx context.Context, id string) (record.Step, error) {
+	step, err := a.store.Step(ctx, id)
+	if err != nil && !errors.Is(err, flow.ErrNotFound) {
+		err = fmt.Errorf("%w: %w", flow.ErrUnavailable, err)
+	}
+	return step, err
 }
 
 // ownAcks is acks for one binding, which knows its steps under its own name even while a reload renames it.
@@ -43,7 +53,7 @@ type ownAcks struct {
 }
 
 func (a ownAcks) Checkpoint(ctx context.Context, id string) (flow.Address, []byte, error) {
-	step, err := a.store.Step(ctx, id)
+	step, err := a.ackedStep(ctx, id)
 	if step.ConnectorID == a.of.Address {
 		return a.of.name, step.Checkpoint, err
 	}

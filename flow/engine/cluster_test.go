@@ -4,11 +4,14 @@ import (
 	"context"
 	"flag"
 	"fmt"
+	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/waybill-flow/waybill/flow"
 	"github.com/waybill-flow/waybill/flow/engine/enginetest"
@@ -228,4 +231,25 @@ func TestNodesGoOnFromACopiedStore(t *testing.T) {
 	}
 	equal(t, "a new job is the newest", to.Deliver("f/in", "new", ""), to.Jobs(store.Filter{})[0].ID)
 	equal(t, "notices", len(to.Notices(record.NoticeThrown))+len(to.Notices(record.NoticeMended)), 2)
+}
+
+// With a round trip for each item, this would outlast a lease many times over.
+func TestNodesSplitKeyedItemsOverASlowLink(t *testing.T) {
+	const items = store.Chunk
+	r := nodes(t, "")[0]
+	address := must(url.Parse(r.URL)).Host
+	link := flowtest.NewProxy(t, address)
+	r.URL = strings.Replace(r.URL, address, link.Addr, 1)
+	r.Start(flowFile("split: {type: test.process, next: out}", "out: {type: test.send}"))
+	r.Partner("f/split").OnProcess(splitLines)
+	check(t, r.Pause(ctx, "f/out", "ann"))
+	var rows strings.Builder
+	for i := range items {
+		fmt.Fprintf(&rows, "%d=x ", i)
+	}
+	link.Delay(25 * time.Millisecond)
+	r.Put("f/split", "rows", rows.String())
+	r.Advance(0)
+	equal(t, "steps", must(r.Store().Tallies(ctx))["f/out"].Steps.Queued, items)
+	link.Delay(0)
 }

@@ -153,7 +153,11 @@ func (m Machine) Recover(s *record.Step) Changes {
 		return Changes{}
 	}
 	s.Cycle.Crashes, s.Cycle.Refusal, s.Takeovers = s.Cycle.Crashes+1, nil, s.Takeovers+1
-	return m.interrupt(s, "Waybill ended during the attempt", !m.repeatIsSafe(s) || s.Checkpoint != nil)
+	cause := "Waybill ended during the attempt"
+	if s.Running.Node != "" {
+		cause += ", or lost its connection to the store"
+	}
+	return m.interrupt(s, cause, !m.repeatIsSafe(s) || s.Checkpoint != nil)
 }
 
 func (m Machine) interrupt(s *record.Step, cause string, unknown bool) Changes {

@@ -120,7 +120,7 @@ func (b *batch) dropArrivals(source flow.Address, condition string, keys ...stri
 		delete(b.arrivals, arrivalKey{source, key})
 	}
 	among, list := b.store.db.amongHashes(hashes)
-	return int(b.exec(`DELETE FROM arrivals WHERE `+among+` AND `+condition, list))
+	return int(b.changes(`DELETE FROM arrivals WHERE `+among+` AND `+condition, list))
 }
 
 // Remember stores lasting keys of a source, in place of what was known of them.

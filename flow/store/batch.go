@@ -18,6 +18,9 @@ const (
 	enoughToCommit = 64
 	// Chunk is the most steps that one operation changes, so that big work delays nothing else for long.
 	Chunk = 500
+	// fairShare is how long a loop on a shared store works before it leaves the rest for the next transaction.
+	// Where each row costs a round trip, a whole chunk would keep the other nodes waiting.
+	fairShare = 200 * time.Millisecond
 )
 
 var errClosed = errors.New("the store is closed")
@@ -91,13 +94,17 @@ type transaction struct {
 	touchedSteps, dirtySteps []*stepRow
 	payloads                 map[int64]*Payload
 	arrivals                 map[arrivalKey]*arrivalRow
-	counters                 map[flow.Address]*counters
-	totals                   map[totalKey]*totalChange
-	stepNames                map[int64][]string
-	queues                   map[flow.Address]*connectorQueue
-	fresh                    []*stepRow
-	news                     News
+	// items has the latest versions of the keys that are being released, or nil for those that have none.
+	items     map[itemKey]*itemRow
+	counters  map[flow.Address]*counters
+	totals    map[totalKey]*totalChange
+	stepNames map[int64][]string
+	queues    map[flow.Address]*connectorQueue
+	fresh     []*stepRow
+	news      News
 	groups
+	// ran counts the operations that it has run.
+	ran int
 	// wrote says that a row has changed, and mark is what the store's will be after the commit.
 	wrote bool
 	mark  mark
@@ -115,7 +122,7 @@ func newBatch(s *Store) *batch {
 func (b *batch) begin() {
 	b.ctx, b.cancel = context.Background(), func() {}
 	if b.store.cluster != nil {
-		b.ctx, b.cancel = context.WithTimeout(b.ctx, transactionTimeout)
+		b.ctx, b.cancel = b.store.cluster.whileAnswered()
 	}
 	b.err = b.connect()
 	b.transaction = transaction{
@@ -160,10 +167,13 @@ func (b *batch) transact(ops []op) {
 		b.readNewArrivals()
 	}
 	b.prefetch(ops)
+	hasTime := b.share()
 	for _, o := range ops {
-		if b.err == nil {
-			b.fail(o.run(b))
+		if b.err != nil || !hasTime() {
+			break
 		}
+		b.fail(o.run(b))
+		b.ran++
 	}
 	b.dispatch()
 	b.noteEndedGroups()
@@ -173,6 +183,21 @@ func (b *batch) transact(ops []op) {
 	b.mergeArrivals()
 	b.countCommit()
 	b.flushWith(b.store.db.commit)
+}
+
+// share is for a loop whose rest can be left for later. hasTime is true at its first call, and for fairShare after that.
+func (b *batch) share() (hasTime func() bool) {
+	var began time.Time
+	return func() bool {
+		if !b.store.Shared() {
+			return true
+		}
+		if began.IsZero() {
+			began = time.Now()
+			return true
+		}
+		return time.Since(began) < fairShare
+	}
 }
 
 // prefetch reads together what operations will ask for.
@@ -241,8 +266,15 @@ func (b *batch) fail(err error) {
 	}
 }
 
-// exec runs a constant statement and returns how many rows it changed.
-func (b *batch) exec(query string, values ...any) (changed int64) {
+// exec runs a constant statement. On PostgreSQL it goes with the next round trip, and so does its error.
+func (b *batch) exec(query string, values ...any) {
+	if b.err == nil && !b.store.db.queue(b, query, values) {
+		b.changes(query, values...)
+	}
+}
+
+// changes is exec that waits, and returns how many rows the statement changed.
+func (b *batch) changes(query string, values ...any) (changed int64) {
 	if b.err != nil {
 		return 0
 	}

@@ -3,7 +3,6 @@ package store
 import (
 	"context"
 	"iter"
-	"slices"
 )
 
 // paged yields the elements of one page after another until a page is empty. No query stays open
@@ -32,20 +31,23 @@ func paged[T any](next func() ([]T, error)) iter.Seq2[T, error] {
 // writeChunks calls do for each element, a chunk of them in each operation. stepsOf, unless it is
 // nil, names the steps that do will ask for.
 func writeChunks[T any](ctx context.Context, s *Store, list []T, stepsOf func(T) []string, do func(*batch, T)) error {
-	for chunk := range slices.Chunk(list, Chunk) {
+	for len(list) > 0 {
+		chunk, done := list[:min(len(list), Chunk)], 0
 		var steps []string
 		for i := 0; stepsOf != nil && i < len(chunk); i++ {
 			steps = append(steps, stepsOf(chunk[i])...)
 		}
 		err := s.write(ctx, func(b *batch) error {
-			for _, element := range chunk {
-				do(b, element)
+			hasTime := b.share()
+			for done = 0; done < len(chunk) && hasTime(); done++ {
+				do(b, chunk[done])
 			}
 			return nil
 		}, steps...)
 		if err != nil {
 			return err
 		}
+		list = list[done:]
 	}
 	return nil
 }

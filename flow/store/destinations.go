@@ -68,7 +68,7 @@ func (b *batch) reached(s *stepRow, destination string) {
 	if destination == "" {
 		return
 	}
-	held := b.exec(`UPDATE destinations SET step = $3 WHERE connector = $1 AND hash = $2 AND holder = $4`,
+	held := b.changes(`UPDATE destinations SET step = $3 WHERE connector = $1 AND hash = $2 AND holder = $4`,
 		string(s.address), hashOf(destination), s.rank(), s.key) > 0
 	if held && s.ReplayedAt != 0 {
 		b.exec(`INSERT INTO destinations (connector, hash, step, holder, attempt) VALUES ($1, $2, $3, $3, '')

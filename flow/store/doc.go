@@ -41,6 +41,9 @@
 // batch, and treats "not found" as a result, not an error. It must not block or call a method of Store that
 // writes. All of this holds for a [Transition] too.
 //
+// On PostgreSQL a query costs a round trip while other nodes wait. So read a chunk's rows in one statement, and
+// have a loop that cannot do so keep to its share of time.
+//
 // The first error in a batch sticks. Later statements do nothing and find nothing, so code need not check
 // each, but a loop must end when it finds nothing.
 //

@@ -164,7 +164,11 @@ func (j *jobRow) mustList() bool { return j.FirstVersion != 0 && j.Listed < j.ke
 func (b *batch) listEarlierItems(j *jobRow) {
 	steps := b.earlierSteps(j, j.Listed)
 	j.Listed = j.key
+	hasTime := b.share()
 	for _, s := range steps {
+		if !hasTime() {
+			break
+		}
 		j.Listed = s.key
 		if b.wentOut(s) {
 			b.listWentOut(j, s)

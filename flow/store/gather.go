@@ -138,7 +138,7 @@ func (s *Store) CloseBatches(ctx context.Context, connector flow.ConnectorID, by
 
 // moveGroups gives a chunk of a connector's open groups to its successor.
 func (b *batch) moveGroups(from, successor flow.ConnectorID) (moved int) {
-	moved = int(b.exec(`UPDATE batches SET connector = $2 WHERE id IN (SELECT id FROM batches WHERE connector = $1 AND hash IS NOT NULL LIMIT $3)`,
+	moved = int(b.changes(`UPDATE batches SET connector = $2 WHERE id IN (SELECT id FROM batches WHERE connector = $1 AND hash IS NOT NULL LIMIT $3)`,
 		string(from), string(successor), Chunk))
 	if moved > 0 {
 		b.groups = groups{}

@@ -101,7 +101,7 @@ func (b *batch) moveArrivals(from, successor flow.ConnectorID) int {
 func (b *batch) moveHashed(table string, from, successor flow.ConnectorID) int {
 	chunk := `hash IN (SELECT hash FROM ` + table + ` WHERE connector = $1 ORDER BY hash LIMIT $3)`
 	b.exec(`DELETE FROM `+table+` WHERE connector = $2 AND `+chunk, string(from), string(successor), Chunk)
-	return int(b.exec(`UPDATE `+table+` SET connector = $2 WHERE connector = $1 AND `+chunk, string(from), string(successor), Chunk))
+	return int(b.changes(`UPDATE `+table+` SET connector = $2 WHERE connector = $1 AND `+chunk, string(from), string(successor), Chunk))
 }
 
 func (b *batch) moveSteps(from, successor flow.ConnectorID, state record.StepState) int {

@@ -23,21 +23,57 @@ type itemRow struct {
 	doubt      bool
 }
 
+type itemKey struct {
+	splitter flow.Address
+	hash     string
+}
+
 // latest returns nil for a key that is not remembered.
 func (b *batch) latest(splitter flow.Address, key string) *itemRow {
-	row := new(itemRow)
-	if !b.row(`SELECT sha256, step, job, doubt FROM items WHERE connector = $1 AND hash = $2`,
-		args{string(splitter), hashOf(key)}, &row.sum, &row.first, &row.job, &row.doubt) {
-		return nil
+	hash := hashOf(key)
+	k := itemKey{splitter, string(hash)}
+	if row, loaded := b.items[k]; loaded {
+		return row
 	}
-	row.job = max(row.job, jobKey(row.first)) // format 1 has no job
-	return row
+	return b.readItems(splitter, [][]byte{hash})[k]
+}
+
+// loadItems reads the latest versions of a chunk's keys in one statement.
+func (b *batch) loadItems(splitter flow.Address, outputs []stagedOutput) {
+	var hashes [][]byte
+	for _, out := range outputs {
+		if out.isKeyed() {
+			hashes = append(hashes, hashOf(out.Item.Key))
+		}
+	}
+	if len(hashes) > 0 {
+		b.items = b.readItems(splitter, hashes)
+	}
+}
+
+func (b *batch) readItems(splitter flow.Address, hashes [][]byte) map[itemKey]*itemRow {
+	found := map[itemKey]*itemRow{}
+	for _, hash := range hashes {
+		found[itemKey{splitter, string(hash)}] = nil
+	}
+	among, list := b.store.db.amongHashes(hashes)
+	b.each(`SELECT hash, sha256, step, job, doubt FROM items WHERE `+among+` AND connector = $2`, args{list, string(splitter)}, func(rows *sql.Rows) error {
+		k, row := itemKey{splitter: splitter}, new(itemRow)
+		err := rows.Scan(&k.hash, &row.sum, &row.first, &row.job, &row.doubt)
+		row.job = max(row.job, jobKey(row.first)) // format 1 has no job
+		found[k] = row
+		return err
+	})
+	return found
 }
 
 func (b *batch) putItem(splitter flow.Address, hash, sum []byte, first int64, j *jobRow) {
 	b.exec(`INSERT INTO items (connector, hash, sha256, step, job, seen, doubt) VALUES ($1, $2, $3, $4, $5, $6, FALSE)
 		ON CONFLICT (connector, hash) DO UPDATE SET `+replacing("sha256", "step", "job", "seen", "doubt"),
 		string(splitter), hash, sum, first, j.key, b.now.UnixNano())
+	if b.items != nil {
+		b.items[itemKey{splitter, string(hash)}] = &itemRow{sum: sum, first: first, job: max(j.key, jobKey(first))}
+	}
 }
 
 // replaces says that a later version has taken the place of the item with that first step.

@@ -127,7 +127,8 @@ func (s *Store) Settle(ctx context.Context) (more bool, err error) {
 		var done int
 		err := s.write(ctx, func(b *batch) error {
 			done = 0
-			for budget := Chunk; budget > 0 && done < len(left); done++ {
+			hasTime := b.share()
+			for budget := Chunk; budget > 0 && done < len(left) && hasTime(); done++ {
 				budget -= b.settleChunk(left[done])
 			}
 			return nil
@@ -184,7 +185,7 @@ func (b *batch) purgeGroup(j *jobRow) (gone bool) {
 	if j.Group == nil {
 		return true
 	}
-	if b.exec(`DELETE FROM batch_members WHERE step IN (SELECT step FROM batch_members WHERE batch = $1 LIMIT $2)`, j.Group.Key, Chunk) == Chunk {
+	if b.changes(`DELETE FROM batch_members WHERE step IN (SELECT step FROM batch_members WHERE batch = $1 LIMIT $2)`, j.Group.Key, Chunk) == Chunk {
 		return false
 	}
 	if g := b.group(j.Group.Key); g != nil {

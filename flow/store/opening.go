@@ -20,7 +20,7 @@ func (b *batch) checkAtOpen(folderSign rules.Sign) error {
 	var sign rules.Sign
 	counted := b.row(`SELECT n FROM commits LIMIT 1`, nil, new(int64))
 	switch {
-	case b.exec(`DELETE FROM meta WHERE name = 'backup'`) > 0:
+	case b.changes(`DELETE FROM meta WHERE name = 'backup'`) > 0:
 		sign = rules.SignBackup
 	case s.Shared():
 		// A dump that is as new as this node's mark has merely moved the store.

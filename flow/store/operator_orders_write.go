@@ -159,7 +159,7 @@ func (s *Store) PruneOrders(ctx context.Context, cutoff time.Time) error {
 			for budget := int64(partsAtATime); budget > 0 && len(left) > 0; {
 				// From here nobody can confirm it.
 				b.exec(`UPDATE orders SET state = 'drawing', request_key = NULL WHERE `+unwanted+` AND id = $2`, cutoff.UnixNano(), left[0])
-				budget -= b.exec(`DELETE FROM order_parts WHERE order_id = $1 AND part IN (SELECT part FROM order_parts, orders
+				budget -= b.changes(`DELETE FROM order_parts WHERE order_id = $1 AND part IN (SELECT part FROM order_parts, orders
 					WHERE order_id = $1 AND id = $1 AND state = 'drawing' LIMIT $2)`, left[0], budget)
 				if budget > 0 {
 					b.exec(`DELETE FROM orders WHERE id = $1 AND state = 'drawing'`, left[0])

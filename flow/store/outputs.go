@@ -116,7 +116,7 @@ func (s *Store) unstage(ctx context.Context, step, attempt string) error {
 	for removed := int64(1); removed > 0; {
 		err := s.whileHeld(ctx, &Claim{Step: step, Attempt: attempt}, func(b *batch, row *stepRow) {
 			b.flush()
-			removed = b.exec(`DELETE FROM staged WHERE step = $1 AND seq IN (SELECT seq FROM staged WHERE step = $1 LIMIT 16)`, row.key)
+			removed = b.changes(`DELETE FROM staged WHERE step = $1 AND seq IN (SELECT seq FROM staged WHERE step = $1 LIMIT 16)`, row.key)
 		})
 		if errors.Is(err, ErrLostClaim) {
 			return nil

@@ -100,12 +100,31 @@ func TestTransactionsOfNodes(t *testing.T) {
 		"keep out of a summed up block":    testLateJob,
 		"take the turn unless they say so": testTurnByDefault,
 		"go on beside a frozen one":        testFrozenHolder,
+		"leave the rest of slow work":      testSlowWorkYields,
 		"end with the lease":               testLapsedMidway,
 	} {
 		t.Run(name, func(t *testing.T) {
 			a, b := twoPeers(t, server)
 			test(t, a, b)
 		})
+	}
+}
+
+func testSlowWorkYields(t *testing.T, a, _ *peer) {
+	var ids []string
+	for i := range 3 {
+		a.post(fmt.Sprint(i))
+	}
+	for _, s := range a.steps(Filter{}) {
+		ids = append(ids, s.ID)
+	}
+	before := a.syncs.Load()
+	must(0, a.Change(t.Context(), ids, func(m rules.Machine, s *record.Step) rules.Changes {
+		time.Sleep(fairShare + time.Millisecond)
+		return must(m.Cancel(s, rules.Order{}))
+	}))
+	if commits, canceled := a.syncs.Load()-before, a.steps(Filter{Status: "canceled"}); commits != 3 || len(canceled) != 3 {
+		t.Errorf("%d steps were canceled in %d commits", len(canceled), commits)
 	}
 }
 

@@ -19,8 +19,8 @@ import (
 const (
 	postgresReaders = 8
 	connectTimeout  = 5 * time.Second
-	// transactionTimeout is longer than a lease, so that a writer outlasts a frozen node that holds the write lock.
-	transactionTimeout = 20 * time.Second
+	// answerTimeout is longer than a lease, so that a writer outlasts a frozen node that holds the write lock.
+	answerTimeout = 20 * time.Second
 	// clockSlack is the most that this node's idea of PostgreSQL's clock may be off before it is corrected.
 	clockSlack = 50 * time.Millisecond
 
@@ -43,6 +43,8 @@ type postgres struct {
 	// Only the writer uses these.
 	pipeline pipeline
 	turn     turn
+	// silence ends a transaction that gets no answer.
+	silence *time.Timer
 	// lastCount is the turn's count at this node's last commit.
 	lastCount int64
 	// cacheInDoubt says that other nodes have written since the cache was last emptied.

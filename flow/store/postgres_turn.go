@@ -1,8 +1,11 @@
 package store
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"strings"
+	"time"
 )
 
 // Nodes commit one at a time: a transaction writes only once it has the turn, which it takes by counting up the
@@ -103,9 +106,37 @@ func (db *postgres) run(ctx context.Context, query string, values args) (answer 
 }
 
 func (db *postgres) send(ctx context.Context) error {
-	err := db.pipeline.send(ctx)
-	db.turn.held = db.turn.held || db.turn.asked && err == nil
-	return err
+	if err := db.pipeline.send(ctx); err != nil {
+		return cmp.Or(context.Cause(ctx), err)
+	}
+	db.silence.Reset(answerTimeout)
+	db.turn.held = db.turn.held || db.turn.asked
+	return nil
+}
+
+var errNoAnswer = fmt.Errorf("PostgreSQL has not answered for %s, or another node has kept the store that long (%w)", answerTimeout, context.DeadlineExceeded)
+
+// whileAnswered returns a transaction's context. It ends only if a round trip takes too long, so that work
+// which needs many of them is done in the end.
+func (db *postgres) whileAnswered() (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancelCause(context.Background())
+	silence := time.AfterFunc(answerTimeout, func() { cancel(errNoAnswer) })
+	db.silence = silence
+	return ctx, func() {
+		silence.Stop()
+		cancel(nil)
+	}
+}
+
+// queue leaves out statements that change tables, since the next could not be prepared before they have run.
+func (db *postgres) queue(b *batch, query string, values args) bool {
+	verb, _, _ := strings.Cut(query, " ")
+	if verb != "INSERT" && verb != "UPDATE" && verb != "DELETE" {
+		return false
+	}
+	db.takeTurn(b.ctx)
+	db.pipeline.add(b.ctx, query, values...)
+	return true
 }
 
 // put leaves the rows in the pipeline.

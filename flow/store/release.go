@@ -61,9 +61,11 @@ func (b *batch) releaseChunk(key int64) {
 // release makes the steps that follow from outputs of s. It returns what it leaves for a later operation.
 func (b *batch) release(s *stepRow, outputs []stagedOutput) (rest []stagedOutput) {
 	b.supersedeCorrected(s, outputs)
-	changed := 0
+	b.loadItems(s.address, outputs)
+	defer func() { b.items = nil }()
+	changed, hasTime := 0, b.share()
 	for i, out := range outputs {
-		if changed >= mostEarlierSteps {
+		if changed >= mostEarlierSteps || !hasTime() {
 			return outputs[i:]
 		}
 		found := b.judge(s, out)

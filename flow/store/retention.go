@@ -76,7 +76,8 @@ func (s *Store) removeInChunks(ctx context.Context, jobs []int64, due func(*batc
 		var passed, gone int
 		err := s.write(ctx, func(b *batch) error {
 			unnamed, passed, gone = nil, 0, 0
-			for budget := Chunk; budget > 0 && passed < len(jobs); passed++ {
+			hasTime := b.share()
+			for budget := Chunk; budget > 0 && passed < len(jobs) && hasTime(); passed++ {
 				j := b.record(jobs[passed])
 				if j == nil || !due(b, j) {
 					continue
@@ -112,7 +113,7 @@ func (s *Store) pruneOutlived(ctx context.Context) error {
 	for removed := int64(Chunk); removed == Chunk && err == nil; {
 		err = s.write(ctx, func(b *batch) error {
 			b.flush()
-			removed = b.exec(`DELETE FROM destinations WHERE (connector, hash) IN (SELECT connector, hash FROM destinations
+			removed = b.changes(`DELETE FROM destinations WHERE (connector, hash) IN (SELECT connector, hash FROM destinations
 				WHERE holder < $1 LIMIT $2)`, oldest, Chunk)
 			return nil
 		})

@@ -45,3 +45,6 @@ func (r rowsOf) statement() string {
 	return fmt.Sprintf("INSERT OR FAIL INTO %s (%s) VALUES %s%s %s",
 		r.name, strings.Join(r.columns, ", "), row, strings.Repeat(", "+row, r.count-1), r.onConflict)
 }
+
+// queue has no round trip to save.
+func (sqlite) queue(*batch, string, args) bool { return false }

@@ -81,6 +81,8 @@ type database interface {
 	// begin starts a transaction that no other writer overlaps. It says whether another process may
 	// have written since this one's last.
 	begin(b *batch) (disturbed bool)
+	// queue has a statement run before the next, without waiting for it, or returns false if it cannot.
+	queue(b *batch, query string, values args) bool
 	// put writes rows, in any order.
 	put(b *batch, pending []pendingRows)
 	// commit writes the last rows, ends the transaction, and lets other processes know of its news.

@@ -180,7 +180,7 @@ func (b *batch) callOffResend(wait *stepRow) {
 }
 
 func (b *batch) moveWaits(from, successor flow.ConnectorID) int {
-	return int(b.exec(`UPDATE waits SET connector = $2 WHERE connector = $1
+	return int(b.changes(`UPDATE waits SET connector = $2 WHERE connector = $1
 		AND (hash, step) IN (SELECT hash, step FROM waits WHERE connector = $1 LIMIT $3)`, string(from), string(successor), Chunk))
 }
 

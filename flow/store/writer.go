@@ -54,6 +54,11 @@ func (b *batch) carryOut(ops []op) {
 	began := b.err == nil
 	err := b.commit(ops...)
 	if err == nil {
+		if rest := ops[b.ran:]; len(rest) > 0 {
+			b.optimistic = b.mayOverlap(rest)
+			b.begin()
+			b.carryOut(rest)
+		}
 		return
 	}
 	if b.beginAgain() {
