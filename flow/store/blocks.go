@@ -31,7 +31,7 @@ func (b *batch) visit(connector flow.Address, key int64) {
 
 // summarizeBlocks sums up the blocks from the last summary on, up to the key $1.
 var summarizeBlocks = fmt.Sprintf(`INSERT INTO blocks (block, earliest, latest, names)
-	SELECT id / %d, min(received), max(received), string_agg(name, '/') FROM jobs
+	SELECT id / %d, min(received), max(received), string_agg(name, '`+nameSeparator+`') FROM jobs
 	WHERE id >= (SELECT coalesce(max(block) + 1, 0) FROM blocks) * %[1]d AND id < $1 GROUP BY 1`, int64(blockKeys))
 
 // summarizeBlockBefore sums up the last block, if key is the first of a new one.
@@ -117,12 +117,22 @@ func (q *search) visitedBlocks(ctx context.Context) (blocks []visitedBlock, _ er
 		c.and("earliest <= " + c.values.add(timeColumn(q.Until)))
 	}
 	inPeriod := c.take()
-	q.mayHoldName(c)
-	query := `SELECT block, earliest IS NULL OR (` + c.take() + `) FROM (SELECT DISTINCT block FROM visits WHERE ` + visited + `) AS visited
+	// Words that are common may be in every block and yet in no one name, so for several the names are read here.
+	literals, listed := q.literals(), `''`
+	several := len(literals) > 1
+	if several {
+		listed = `names`
+	}
+	q.namesContain(c, literals[:min(len(literals), 1)])
+	query := `SELECT block, earliest IS NULL, CASE WHEN ` + c.take() + ` THEN ` + listed + ` END
+		FROM (SELECT DISTINCT block FROM visits WHERE ` + visited + `) AS visited
 		LEFT JOIN blocks USING (block) WHERE earliest IS NULL OR (` + inPeriod + `) ORDER BY block DESC`
 	err := q.query(ctx, query, c.values, func(rows *sql.Rows) error {
 		var block visitedBlock
-		err := rows.Scan(&block.number, &block.jobsNamed)
+		var isOpen bool
+		var names sql.NullString
+		err := rows.Scan(&block.number, &isOpen, &names)
+		block.jobsNamed = isOpen || names.Valid && (!several || oneNameHas(names.String, literals))
 		blocks = append(blocks, block)
 		return err
 	})

@@ -89,7 +89,7 @@ func (s *Store) Eject(ctx context.Context, packing *Claim, ejections []Ejection)
 func (b *batch) packed(j *jobRow, c record.Content) {
 	b.flush()
 	b.exec(`UPDATE jobs SET name = $2 WHERE id = $1`, j.key, folded(c.Name))
-	b.exec(`UPDATE blocks SET names = names || '/' || $2 WHERE block = $1`, j.key>>blockBits, folded(c.Name))
+	b.exec(`UPDATE blocks SET names = names || $2 WHERE block = $1`, j.key>>blockBits, nameSeparator+folded(c.Name))
 	j.Original, j.Size = c, c.Size
 	b.saveJob(j)
 }

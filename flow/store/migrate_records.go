@@ -39,7 +39,7 @@ func (b *batch) convertRecords(at *progress) {
 		b.flush()
 	}
 	for _, block := range b.keys(`SELECT block FROM blocks`) {
-		b.exec(`UPDATE blocks SET names = coalesce((SELECT string_agg(name, '/') FROM jobs WHERE id >= $2 AND id < $3), '') WHERE block = $1`,
+		b.exec(`UPDATE blocks SET names = coalesce((SELECT string_agg(name, '`+nameSeparator+`') FROM jobs WHERE id >= $2 AND id < $3), '') WHERE block = $1`,
 			block, block*blockKeys, (block+1)*blockKeys)
 	}
 }

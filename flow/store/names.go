@@ -19,7 +19,7 @@ import (
 // folded is the form in which columns hold names, and in which they are looked for. Neither letter case nor
 // the way in which an accent is encoded makes a difference to it.
 func folded(name string) string {
-	name = searchable(name)
+	name = strings.ReplaceAll(searchable(name), nameSeparator, "\uFFFD")
 	if utf8.RuneCountInString(name) == len(name) {
 		return strings.ToLower(name)
 	}
@@ -107,13 +107,34 @@ const mostLiterals = 4
 
 var wildcards = regexp.MustCompile(`\[[!^]?\]?[^\]]*\]|[*?]`)
 
-// mayHoldName adds what a list in the column names must contain if one of them fits the patterns.
-func (q *search) mayHoldName(c *conditions) {
-	literals := wildcards.Split(strings.Join(q.patterns, "*"), -1)
-	slices.SortFunc(literals, func(a, b string) int { return len(b) - len(a) })
-	for _, literal := range literals[:min(len(literals), mostLiterals)] {
-		if literal != "" {
-			c.and(q.store.db.dialect("{instr}(names, " + c.values.add(literal) + ") > 0"))
+// literals returns what a name must contain to fit the patterns.
+func (q *search) literals() []string {
+	all := slices.DeleteFunc(wildcards.Split(strings.Join(q.patterns, "*"), -1), func(piece string) bool { return piece == "" })
+	slices.SortFunc(all, func(a, b string) int { return len(b) - len(a) })
+	return all[:min(len(all), mostLiterals)]
+}
+
+// namesContain adds the condition that the list in the column names contains each of the literals.
+func (q *search) namesContain(c *conditions, literals []string) {
+	for _, literal := range literals {
+		c.and(q.store.db.dialect("{instr}(names, " + c.values.add(literal) + ") > 0"))
+	}
+}
+
+// nameSeparator stands between the names of a block's summary. No folded name has it.
+const nameSeparator = "\x1f"
+
+// oneNameHas says that a summary has a name with all the literals.
+func oneNameHas(names string, literals []string) bool {
+	for {
+		at := strings.Index(names, literals[0])
+		if at < 0 {
+			return false
+		}
+		var name string
+		name, names, _ = strings.Cut(names[strings.LastIndex(names[:at], nameSeparator)+1:], nameSeparator)
+		if !slices.ContainsFunc(literals[1:], func(literal string) bool { return !strings.Contains(name, literal) }) {
+			return true
 		}
 	}
 }
@@ -124,7 +145,7 @@ func (q *search) blocksByStepName(ctx context.Context) (map[int64]bool, error) {
 		return nil, nil
 	}
 	c := new(conditions)
-	q.mayHoldName(c)
+	q.namesContain(c, q.literals())
 	var blocks []int64
 	err := q.query(ctx, fmt.Sprintf(`SELECT DISTINCT id / %d FROM step_names WHERE %s`, int64(blockKeys), c.take()), c.values, collect(&blocks))
 	found := make(map[int64]bool, len(blocks))

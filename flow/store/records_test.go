@@ -181,11 +181,12 @@ func TestSearchFindsWhatPeopleType(t *testing.T) {
 		invoice := r.arrive("", "INV-2027-004711_ACME.xml").Job
 		accented := r.arrive("", "Mu\u0308ller Straße [1].pdf").Job
 		archive := r.arrive("", "march.zip", "Entry-77.XML").Job
+		nested := r.arrive("", "Bolt/İSTANBUL.csv").Job
 		entry := r.list(store.Filter{Job: archive})[0].Step
 		searches := map[string]string{
 			"inv-2027-004711": invoice, "4711*": invoice, "acme 4711": invoice, "inv-*.xml": invoice, " " + strings.ToUpper(invoice) + ".": invoice,
 			"MÜLLER": accented, "mu\u0308ller": accented, "strasse [1]": accented,
-			"77 entry": archive, entry: archive,
+			"istanbul bolt": nested, "bolt acme": "", "77 entry": archive, entry: archive,
 			"acme 77": "", "muller": "", "%": "", "inv_2027": "", `\`: "", "4711_acme": invoice, "inv?2027": invoice,
 			"01900000-0000-7000-8000-000004000000": "",
 		}
