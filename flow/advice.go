@@ -23,6 +23,8 @@ type Action struct {
 	AfterDelivery bool `json:"after_delivery,omitempty" cbor:"50,keyasint,omitempty"`
 	// Forked says that the file has gone down other blue paths too, whose targets may have it. The rules set it.
 	Forked bool `json:"forked,omitempty" cbor:"52,keyasint,omitempty"`
+	// OneByOne says that some of the steps which are held for this cause must not go, so a retry needs each one's own ID.
+	OneByOne bool `json:"one_by_one,omitempty" cbor:"53,keyasint,omitempty"`
 	// Malformed says that the step is an item that could not be read, which no retry takes. The rules set it.
 	Malformed bool `json:"malformed,omitempty" cbor:"51,keyasint,omitempty"`
 }

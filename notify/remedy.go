@@ -54,6 +54,9 @@ func (r Remedy) Facts() []Fact {
 	if !r.Retries() {
 		return []Fact{r.correction()}
 	}
+	if next.OneByOne && r.Count > 1 {
+		return []Fact{{Label: "Fix", Text: r.mends() + " To list them, run:", Command: r.Command("deliveries")}}
+	}
 	if !r.Unknown || next.SentBefore || next.OnlyWaits {
 		return []Fact{r.retry("Fix")}
 	}
@@ -150,6 +153,9 @@ func Mend(class flow.Class, advice flow.Advice) string {
 func (r Remedy) usualMend() string {
 	if r.Class == flow.Expired && r.action().AfterDelivery {
 		return "Make sure that this step is still wanted."
+	}
+	if r.Held && r.Unknown && r.Class == flow.Denied { // nothing was denied: the step was held before any attempt
+		return ""
 	}
 	return usualMends[r.Class]
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"sync"
+	"sync/atomic"
 
 	"github.com/waybill-flow/waybill/flow"
 )
@@ -19,6 +20,8 @@ var errClaimed = errors.New("claimed by another owner")
 // locked only during a pass, since that keeps it from being unmounted; other containers see that lock too.
 type claim struct {
 	owner string
+	// refused stays set. An owner that ends may have stored files that it has not yet deleted, and sends them when it is back.
+	refused atomic.Bool
 
 	// mu guards the rest, since a pass that hangs may outlast its connector. name is what held has claimed.
 	mu    sync.Mutex
@@ -29,11 +32,14 @@ type claim struct {
 
 // during runs a pass, unless the folder is another's. Where the system allows no claim, it runs without.
 func (c *claim) during(dir string, pass func() error) error {
-	if errors.Is(c.renew(resolve(dir, mostLinks)), errClaimed) {
+	if c.refused.Load() || errors.Is(c.renew(resolve(dir, mostLinks)), errClaimed) {
+		c.refused.Store(true)
 		return claimedByAnother(dir)
 	}
 	lock, err := lockFolder(dir, c.owner)
 	if errors.Is(err, errClaimed) {
+		c.refused.Store(true)
+		c.end()
 		return claimedByAnother(dir)
 	}
 	if err == nil {
@@ -43,8 +49,8 @@ func (c *claim) during(dir string, pass func() error) error {
 }
 
 func claimedByAnother(dir string) error {
-	return flow.Fail(flow.Denied, "another Waybill, with a store of its own, takes the files of %s, so this one takes none", dir).
-		WithHint("Stop one of them, or put both sources in one flow file. To share the work, run them as nodes on one PostgreSQL store.")
+	return flow.Fail(flow.Denied, "another Waybill, with a store of its own, has been taking the files of %s, so this one takes none", dir).
+		WithHint("Put both sources in one flow file, or run both as nodes on one PostgreSQL store. To have this one take over, stop the other cleanly and restart this one.")
 }
 
 // renew claims the folder that is now at dir, which is a real path.

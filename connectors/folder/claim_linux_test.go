@@ -15,7 +15,8 @@ func TestAPassInAnotherContainerIsSeen(t *testing.T) {
 	must(t, err)
 	filestest.WantFailure(t, s.Poll(t.Context(), s.in), flow.Denied, "another Waybill")
 	must(t, lock.Close())
-	s.poll("a.csv=x")
+	filestest.WantFailure(t, s.Poll(t.Context(), s.in), flow.Denied, "another Waybill")
+	s.beside(s.env.Installation, "").poll("a.csv=x")
 }
 
 func TestAClaimFollowsLinksAndAFolderThatIsMadeAnew(t *testing.T) {

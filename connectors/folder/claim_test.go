@@ -34,6 +34,7 @@ func TestOnlyOneStoreTakesFromAFolder(t *testing.T) {
 
 	must(t, node.Close())
 	first.put("b.csv")
-	second.poll("b.csv=x")
+	filestest.WantFailure(t, second.Poll(t.Context(), second.in), flow.Denied, "another Waybill")
+	first.beside("another", "").poll("b.csv=x")
 	first.dir.Want(t, contents{})
 }

@@ -83,27 +83,12 @@ func (in intake) Accept(ctx context.Context, a flow.Arrival) (flow.Accepted, err
 	if a.Supersedes != "" || a.Completes != "" {
 		err = e.store.SupersedeEarlier(ctx, accepted.Job)
 	}
-	if a.PutBack != "" && err == nil {
-		err = e.supersedeFailed(ctx, a.PutBack, "the file was put back, and goes again as job "+accepted.Job)
+	if a.Repeats.Job != "" && !accepted.Duplicate && err == nil {
+		err = e.store.ChangeFailed(ctx, a.Repeats.Job, func(m rules.Machine, s *record.Step) rules.Changes {
+			return m.CameAgain(s, accepted.Job, a.Repeats.Moved)
+		})
 	}
 	return accepted, err
-}
-
-// supersedeFailed leaves red paths alone, and the waits for answers to what was delivered.
-func (e *Engine) supersedeFailed(ctx context.Context, job, why string) error {
-	var ids []string
-	for step, err := range e.store.Steps(ctx, store.Filter{Job: job, Status: string(record.Failed)}) {
-		if err != nil {
-			return errors.Join(flow.ErrUnavailable, err)
-		}
-		ids = append(ids, step.ID)
-	}
-	return e.store.Change(ctx, ids, func(m rules.Machine, s *record.Step) rules.Changes {
-		if s.State != record.Failed || s.Error != nil || m.Waits() {
-			return rules.Changes{}
-		}
-		return m.Supersede(s, why)
-	})
 }
 
 // stage stores a file's body, or finds the payload that the engine already holds.

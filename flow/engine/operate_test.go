@@ -209,3 +209,25 @@ func TestARejectionKnowsOfTheOtherPathsOfItsFile(t *testing.T) {
 		}
 	}
 }
+
+func TestAReplayTakesThePlaceOfWhatFailedAfterItsStep(t *testing.T) {
+	r, out := start(t, flowFile("in: {type: test.receive, next: [mid, other]}", "mid: {type: test.send, next: out}", "out: {type: test.send}", "other: {type: test.send}"))
+	out.Fails(flow.Rejected)
+	r.Partner("f/other").Fails(flow.Rejected)
+	id := r.Deliver("f/in", "a", "")
+	for range 2 {
+		must(r.Replay(ctx, byID(r.Job(id).Steps[0].ID)))
+		r.Advance(minute)
+	}
+	equal(t, "steps", states(r.Job(id)), "mid:succeeded other:failed out:superseded mid:succeeded out:superseded mid:succeeded out:failed")
+}
+
+func TestACanceledStepThatWasReplayedNeedsForce(t *testing.T) {
+	r, out := start(t, usual(""))
+	out.Fails(flow.Rejected)
+	step := r.Job(r.Deliver("f/in", "a", "")).Steps[0].ID
+	must(r.Cancel(ctx, byID(step)))
+	must(r.Replay(ctx, byID(step)))
+	equal(t, "retried", must(r.Retry(ctx, byID(step))).Changed, 0)
+	equal(t, "with force", must(r.Retry(ctx, engine.Request{IDs: []string{step}, Force: true})).Changed, 1)
+}

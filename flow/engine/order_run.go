@@ -60,6 +60,13 @@ func (e *Engine) advance(ctx context.Context, id string, word store.Confirmation
 	if err != nil || !p.Advanced {
 		return p, err
 	}
+	for _, s := range p.Steps {
+		if p.Order.Verb == replaying.verb && s.Fate == store.FateDone {
+			if err := e.store.SupersedeReplayed(ctx, s.ID); err != nil {
+				return p, err
+			}
+		}
+	}
 	if slices.ContainsFunc(p.Steps, isBeingSent) {
 		if err := e.reachAttempts(ctx, p.Order.Verb, p.Steps); err != nil {
 			return p, err

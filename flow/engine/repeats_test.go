@@ -62,6 +62,17 @@ func TestAnEditResumesAnItemWhereItFailed(t *testing.T) {
 	same(t, "at the ledger when a row is put back", data(ledger)[6:], "gone")
 }
 
+func TestItemsThatMayRepeatAreRetriedOneByOne(t *testing.T) {
+	r, edit := editor(t, "in: {type: test.receive, next: split}", "split: {type: test.process, next: out}", "out: {type: test.send}")
+	edit("a ?")
+	job := edit("A b")
+	equal(t, "by the job", must(r.Retry(ctx, byID(job))).Changed, 0)
+	equal(t, "by a filter", must(r.Retry(ctx, engine.Request{Filter: store.Filter{Status: "failed"}})).Changed, 0)
+	equal(t, "by its own ID", must(r.Retry(ctx, byID(r.Job(job).Steps[2].ID))).Changed, 1)
+	r.Advance(0)
+	same(t, "sent", data(r.Partner("f/out")), "a", "b")
+}
+
 func TestOfEqualItemsAnEditKeepsTheDelivered(t *testing.T) {
 	r, edit := editor(t, "in: {type: test.receive, next: split}", "split: {type: test.process, next: out}", "out: {type: test.send, ordered: true}")
 	out := r.Partner("f/out")
@@ -80,7 +91,7 @@ func TestAnEditThatGoesBackToAnOldValueSendsIt(t *testing.T) {
 	r, edit := editor(t, "in: {type: test.receive, next: split}", "split: {type: test.process, next: out}", "out: {type: test.send, ordered: true}")
 	edit("k=1 ?")
 	for _, content := range []string{"k=2 ?", "k=1"} {
-		must(r.Retry(ctx, byID(edit(content))))
+		must(r.Retry(ctx, engine.Request{IDs: []string{edit(content)}, Force: true}))
 		r.Advance(0)
 	}
 	same(t, "sent", data(r.Partner("f/out")), "k=1", "k=2", "k=1")

@@ -317,3 +317,19 @@ func TestAStoreOfFormat1ThatLostItsJournalWentBack(t *testing.T) {
 	contains(t, "alert", wentBackAlerts(r, record.NoticeRaised)[0].Failure.Cause, "its journal is gone")
 	equal(t, "sends", len(r.Partner("f/out").Sends()), 0)
 }
+
+func TestAFailedStepIsInDoubtWhenTheStoreWentBack(t *testing.T) {
+	r := enginetest.Start(t, usual(""))
+	r.Partner("f/out").Fails(flow.Denied)
+	id := r.Deliver("f/in", "paid", "paid")
+	r.Advance(flow.Day)
+	putBack := snapshot(t, r)
+	r.Partner("f/out").OnSend(nil)
+	must(r.Retry(ctx, byID(id)))
+	r.Advance(0)
+	restore(r, putBack)
+	equal(t, "no second red path", states(r.Job(id)), "out:failed red:succeeded")
+	failure := r.Job(id).Steps[0].Failure
+	contains(t, "advice", failure.Advice().String(), "ask the partner")
+	contains(t, "cause", failure.Cause, "went back")
+}

@@ -26,12 +26,14 @@ func (c Comparison) MayRepeat() bool { return c.Rearranged || c.LacksSent > 0 }
 // Hold is why an item with the verdict ItemMayRepeat is held.
 func (c Comparison) Hold() flow.Failure {
 	const decide = "Retry each item that no target has, by its own ID. Then confirm the job, which skips the others."
+	f := flow.Fail(flow.Rejected, "the edit lacks %s that went out, and this may be one in another form", flow.Plural(c.LacksSent, "item")).
+		WithHint("Saving a file can rewrite numbers, dates and names that nobody touched. " + decide)
 	if c.Rearranged {
-		return *flow.Fail(flow.Rejected, "the item may have gone out already, through another connector or from another entry of the archive").
+		f = flow.Fail(flow.Rejected, "the item may have gone out already, through another connector or from another entry of the archive").
 			WithHint(decide)
 	}
-	return *flow.Fail(flow.Rejected, "the edit lacks %s that went out, and this may be one in another form", flow.Plural(c.LacksSent, "item")).
-		WithHint("Saving a file can rewrite numbers, dates and names that nobody touched. " + decide)
+	f.Next.OneByOne = c.New > 1
+	return *f
 }
 
 // WentOut says that a step shows its message to have reached a partner, or the end of a blue path.

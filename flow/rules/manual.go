@@ -49,6 +49,10 @@ func (m Machine) CanRetry(s *record.Step, o Order) error {
 		return fmt.Errorf("it waits for its batch to close; to close that now, run: waybill poll %s", s.Address())
 	case s.InClosedBatch():
 		return notAlone(s, "retry")
+	case s.State == record.Canceled && s.Replayed && !o.insists():
+		return errors.New("it has been replayed since; to send it as well, give the step's own ID and --force")
+	case s.State == record.Failed && s.Failure.Next.OneByOne && o.Selected != ByStep && !o.Force:
+		return errors.New("it may be an item that has gone out already; if you know that it is not, give the step's own ID, or add --force")
 	}
 	return m.canSend(s, o)
 }
@@ -131,8 +135,8 @@ func (m Machine) Cancel(s *record.Step, o Order) (Changes, error) {
 	return m.endOrMark(s, record.Canceled), nil
 }
 
-// Replay queues the message of a finished step at the same connector, as a new step. That takes the place of
-// a failed one, whose retry would otherwise send a second copy. A wait sends nothing, and keeps its failure.
+// Replay queues the message of a finished step at the same connector, as a new step. The caller applies Redone to
+// the failed steps that had followed from it.
 func (m Machine) Replay(s *record.Step, o Order) (Changes, error) {
 	if err := m.CanReplay(s, o); err != nil {
 		return Changes{}, err
@@ -140,11 +144,7 @@ func (m Machine) Replay(s *record.Step, o Order) (Changes, error) {
 	m.logOrder(s, record.EventReplayed, o)
 	s.Cycle.Forced = s.Cycle.Forced || o.Force
 	s.Replayed = true
-	var changes Changes
-	if s.State == record.Failed && !m.Waits() {
-		changes = m.Supersede(s, "it has been replayed")
-		s.HandedOn = s.State == record.Superseded
-	}
+	changes := m.Redone(s)
 	changes.Queue, changes.Via = []flow.Address{s.ConnectorID}, record.ViaReplay
 	return changes, nil
 }

@@ -66,10 +66,13 @@ func (w *WentBack) lead() string {
 }
 
 // HoldStep throws an unfinished step, which may have ended in a commit that was lost. Nothing has failed, so
-// it takes no red path.
+// it takes no red path. A failed one may have been retried in such a commit.
 func (w *WentBack) HoldStep(m Machine, s *record.Step) Changes {
 	if KindOf(s.Via).Work == List {
 		return Changes{} // a listing delivers nothing
+	}
+	if s.State == record.Failed {
+		return m.doubtFailed(s, w.lead()+", and does not know whether it has been retried since")
 	}
 	changes := m.Recover(s)
 	if s.State.Waiting() || s.InOpenBatch() { // the members of a closed one follow its job

@@ -107,15 +107,15 @@ func (b *batch) holdUnfinished(w *rules.WentBack) (held int) {
 	var connectors []string
 	b.each(`SELECT connector FROM tallies`, nil, collect(&connectors))
 	for _, connector := range connectors {
-		for _, state := range record.StepStates() {
-			for after := int64(0); state.Unfinished(); {
+		for _, state := range append([]record.StepState{record.Failed}, unfinishedStates()...) {
+			for after := int64(0); ; {
 				steps := b.findSteps(openSteps+`AND id > $3 ORDER BY id LIMIT $4`, connector, string(state), after, Chunk)
 				if len(steps) == 0 {
 					break
 				}
 				for _, s := range steps {
 					b.follow(s, w.HoldStep(goneRule.At(b.now), &s.Step))
-					if s.State == record.Failed {
+					if s.State == record.Failed && state != record.Failed {
 						held++
 					}
 					after = s.key

@@ -59,8 +59,11 @@ func parseChecksums(text []byte, size int) checksums {
 		} else if match := sumLast.FindStringSubmatch(line); match != nil {
 			name, sum = match[1], match[2]
 		}
-		if len(sum) == 2*size {
-			sums[name[strings.LastIndexAny(name, `/\`)+1:]] = strings.ToLower(sum)
+		name = strings.TrimPrefix(strings.ReplaceAll(name, `\`, "/"), "./")
+		folder, base := path.Split(name)
+		// The file beside the marker comes before one of its name in another folder.
+		if len(sum) == 2*size && (folder == "" || sums[base] == "") {
+			sums[base] = strings.ToLower(sum)
 		}
 	}
 	return sums
@@ -111,7 +114,7 @@ func (p *pass) matchesMarker(ctx context.Context, s *candidate, d *download) (bo
 		return true, nil
 	}
 	f := flow.Fail(flow.Rejected, "%s has the checksum %s, but %s gives %s", p.fs.URL(p.path(s.Name)), got, m.Name, want)
-	if want == "" {
+	if want == "" || p.isList(m) && sums[""] == "" && sums[path.Base(s.Name)] == "" {
 		f = flow.Fail(flow.Rejected, "%s holds no checksum for %s", p.fs.URL(p.path(m.Name)), s.Name)
 	}
 	if _, err := describe(ctx, p.fs, p.path(s.Name)); errors.Is(err, fs.ErrNotExist) {

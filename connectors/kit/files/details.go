@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"regexp"
 	"strings"
 	"time"
 
@@ -71,6 +72,22 @@ func (t *errorFolderPass) describe(job flow.SourceJob, c *errorCopy) string {
 	line("To retry", "waybill retry %s", job.ID)
 	line("To drop", "waybill cancel %s", job.ID)
 	return text.String()
+}
+
+var detailsStart = regexp.MustCompile(`^(?:\x{feff})?File {6}.*\nJob {7}[0-9a-f-]{36}\r?\nSource {4}`)
+
+// isDetails says that a download is a details file, as when all of an error folder is moved back.
+func (d *download) isDetails(name string) (bool, error) {
+	if !strings.HasSuffix(name, detailsEnding) {
+		return false, nil
+	}
+	r, err := d.Open()
+	if err != nil {
+		return false, err
+	}
+	defer r.Close()
+	head, err := io.ReadAll(io.LimitReader(r, detailsHead))
+	return detailsStart.Match(head), err
 }
 
 func shortSum(text string) []byte {

@@ -197,11 +197,12 @@ func TestOnlyTheCopyItselfTakesTheFailedJobsPlace(t *testing.T) {
 		removeCopy    bool
 		name, content string
 		failed        int
+		held          bool
 	}{
-		"put back while stopped":  {true, "a.xml", "original", 0},
-		"the copy is still there": {false, "a.xml", "original", 1},
-		"other bytes":             {true, "a.xml", "the next day's", 1},
-		"another name":            {true, "b.xml", "original", 1},
+		"put back while stopped":  {true, "a.xml", "original", 0, false},
+		"the copy is still there": {false, "a.xml", "original", 1, true},
+		"other bytes":             {true, "a.xml", "the next day's", 1, false},
+		"another name":            {true, "b.xml", "original", 1, false},
 	} {
 		f := newFailing(t, place{"folder", "", filestest.Dir(t.TempDir())}, "enabled: false")
 		f.Close()
@@ -215,6 +216,23 @@ func TestOnlyTheCopyItselfTakesTheFailedJobsPlace(t *testing.T) {
 		if failed := f.Jobs(store.Filter{Status: "failed"}); len(failed) != c.failed || len(f.bad.Sends()) != 2 {
 			t.Errorf("%s: %d failed jobs and %d sends", name, len(failed), len(f.bad.Sends()))
 		}
+		if failure := f.Job(f.job).Steps[0].Failure; (failure.Held && failure.Unknown) != c.held {
+			t.Errorf("%s: the failure is %+v", name, failure)
+		}
+	}
+}
+
+func TestDetailsThatAreMovedBackAreNotSent(t *testing.T) {
+	f := newFailing(t, place{"folder", "", filestest.Dir(t.TempDir())}, "")
+	must(t, os.Rename(f.errors.Path("a.xml.error.txt"), f.in.Path("a.xml.error.txt")))
+	f.in.Put(t, "b.error.txt", "a partner's own")
+	f.Advance(time.Hour)
+	var names []string
+	for _, send := range f.good.Sends() {
+		names = append(names, send.Name)
+	}
+	if !slices.Equal(names, []string{"a.xml", "b.error.txt"}) || !f.in.Holds("a.xml.error.txt") {
+		t.Errorf("sent %q", names)
 	}
 }
 

@@ -345,6 +345,7 @@ func TestChecksumsInMarkers(t *testing.T) {
 		"certutil":   {".md5", "MD5 hash of a.csv:\r\n" + md + "\r\nCertUtil: -hashfile command completed successfully.\r\n"},
 		"powershell": {".md5", "\xff\xfe" + strings.Join(strings.Split(md, ""), "\x00") + "\x00"},
 		"list":       {"SHA256SUMS", other + "  b.tmp\n" + sha + "  ./a.csv\n"},
+		"folders":    {"SHA256SUMS", sha + "  a.csv\n" + other + "  uk/a.csv\n"},
 	} {
 		inBubble(t, name, func(t *testing.T) {
 			b := newBox(t, "delete", quirks{})

@@ -63,19 +63,17 @@ func (t *Poller) recallCopies(ctx context.Context) error {
 	return nil
 }
 
-// putBack returns the failed job whose copy a file is, or "". It must have the copy's name and bytes, and the copy must be gone.
-func (t *Poller) putBack(ctx context.Context, name string, sum [32]byte) string {
+// failedCopyOf finds the job whose copy in the error folder has a file's name and bytes.
+func (t *Poller) failedCopyOf(ctx context.Context, name string, sum [32]byte) (failed flow.FailedCopy) {
 	if t.copies == nil {
-		return ""
+		return failed
 	}
 	t.copies.mu.Lock()
 	c, found := t.copies.byKey[copyKey{path.Base(name), sum}]
 	t.copies.mu.Unlock()
 	if !found {
-		return ""
+		return failed
 	}
-	if _, err := t.fs.Stat(ctx, c.file); !errors.Is(err, fs.ErrNotExist) {
-		return ""
-	}
-	return c.job
+	_, err := t.fs.Stat(ctx, c.file)
+	return flow.FailedCopy{Job: c.job, Moved: errors.Is(err, fs.ErrNotExist)}
 }

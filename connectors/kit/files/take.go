@@ -246,6 +246,14 @@ func (p *pass) take(ctx context.Context, s *candidate) error {
 
 // acceptIfNew makes a job of a download, unless its marker says otherwise or it is a kept file that has one.
 func (p *pass) acceptIfNew(ctx context.Context, s *candidate, d *download) error {
+	ours, err := d.isDetails(s.Name)
+	if ours {
+		p.complain(s.Entry, flow.Fail(flow.Rejected, "%s is Waybill's own note from an error folder, so it is not sent", p.fs.URL(p.path(s.Name))).
+			WithHint("Delete it."))
+	}
+	if ours || err != nil {
+		return err
+	}
 	if ok, err := p.matchesMarker(ctx, s, d); !ok {
 		return err
 	}
@@ -282,7 +290,7 @@ func (p *pass) followFetched(ctx context.Context, s *candidate) error {
 
 func (p *pass) accept(ctx context.Context, s *candidate, d *download) error {
 	arrival := d.arrival(s.Entry, keyOf(s.Entry), encode(p.noteOf(s.Entry, d.Size())))
-	arrival.PutBack = p.putBack(ctx, s.Name, d.SHA256())
+	arrival.Repeats = p.failedCopyOf(ctx, s.Name, d.SHA256())
 	if s.head != nil {
 		if err := d.relate(&arrival, s.head); err != nil {
 			return err
