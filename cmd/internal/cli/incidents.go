@@ -86,6 +86,8 @@ func (a *app) printIncident(i alerts.Incident) {
 			verb, label = "cancel", "Dismiss"
 		} else if i.Class == flow.Expired {
 			verb = "retry --force"
+		} else if i.Next.OneByOne {
+			verb, label = "deliveries", "List"
 		}
 		if i.Failed > i.Retrying {
 			a.fact(indent, label, a.command("%s --connector %s --status failed --class %s --incident %s", verb, i.Connector, i.Class, i.ID))
