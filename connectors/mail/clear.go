@@ -24,7 +24,11 @@ func (p *pass) clear(ctx context.Context, mails []mail) error {
 	if p.After == afterKeep || len(stored) == 0 {
 		return nil
 	}
-	err := p.remove(ctx, stored)
+	stored, err := p.withoutThoseElsewhere(ctx, stored)
+	if err != nil || len(stored) == 0 {
+		return err
+	}
+	err = p.remove(ctx, stored)
 	if err != nil && !isRefusal(err) {
 		return err
 	}
@@ -47,6 +51,16 @@ func (p *pass) clear(ctx context.Context, mails []mail) error {
 		}
 	}
 	return p.memories.save(ctx, gone...)
+}
+
+// withoutThoseElsewhere notes the mails that somebody has moved away meanwhile. A server confirms their removal all the same.
+func (p *pass) withoutThoseElsewhere(ctx context.Context, mails []mail) ([]mail, error) {
+	present, err := p.session.stillThere(mails)
+	if err != nil || len(present) == len(mails) {
+		return present, err
+	}
+	moved := slices.DeleteFunc(slices.Clone(mails), func(m mail) bool { return slices.Contains(present, m) })
+	return present, p.noteAll(ctx, moved, func(n *note) { n.Elsewhere = true })
 }
 
 func (p *pass) remove(ctx context.Context, mails []mail) error {

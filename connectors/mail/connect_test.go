@@ -73,6 +73,9 @@ func TestLogsInByXOAUTH2(t *testing.T) {
 	must(t, source.Poll(t.Context(), in))
 	oldest.Store(100)
 	f := flow.AsFailure(source.Poll(t.Context(), in))
+	if f != nil && !strings.Contains(f.Cause, "Authentication failed") {
+		t.Errorf("the cause is %q, and not the server's refusal", f.Cause)
+	}
 	if f == nil || f.Class != flow.Denied || f.Outage != flow.LoginOutage || issued.Load() != 3 {
 		t.Fatalf("with %d tokens, got %+v", issued.Load(), f)
 	}

@@ -96,6 +96,9 @@ func (c contents) sealed(m mail) *flow.Failure {
 	case c.Encrypted:
 		return flow.Fail(flow.Rejected, "the mail %s has an encrypted part, which Waybill cannot open", m).
 			WithHint("Ask the sender to send it again unencrypted, or to attach a file that is encrypted for pgp.decrypt.")
+	case c.BareMail:
+		return flow.Fail(flow.Rejected, "the mail %s has another mail attached, which holds no file, and whose text Waybill does not take", m).
+			WithHint("If that text is needed, ask the sender to attach it as a file.")
 	}
 	return nil
 }
@@ -109,7 +112,7 @@ func (c contents) refusal(m mail) *flow.Failure {
 			WithHint(stays + "Ask the sender to send it again, and cancel this job.")
 	case c.wanted > 0:
 		return nil
-	case c.WinMail, c.Encrypted:
+	case c.WinMail, c.Encrypted, c.BareMail && len(c.unwanted) == 0:
 		f := c.sealed(m)
 		return f.WithHint("%s%s Then cancel this job.", stays, f.Hint)
 	case len(c.unwanted) > 0:

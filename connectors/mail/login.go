@@ -56,7 +56,19 @@ func (s *session) loginByToken() error {
 func (s *session) authenticate(m *mailauth.Mechanism) error {
 	s.secrets = append(s.secrets, m.Lines()...)
 	s.link.limit(netcheck.Timeout)
-	return s.client.Authenticate(m)
+	return s.client.Authenticate(neverEmpty{m})
+}
+
+// neverEmpty keeps go-imap from writing an empty answer as "=", which is allowed only at the start. The server
+// would complain of that, and not say why it refuses the token.
+type neverEmpty struct{ *mailauth.Mechanism }
+
+func (m neverEmpty) Next(challenge []byte) ([]byte, error) {
+	answer, err := m.Mechanism.Next(challenge)
+	if len(answer) == 0 {
+		answer = []byte{1} // as RFC 7628 answers such a challenge
+	}
+	return answer, err
 }
 
 // loginFailure returns nil for nil.

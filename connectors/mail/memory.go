@@ -57,6 +57,8 @@ type note struct {
 	Haul     haul     `json:"haul,omitzero"`
 	// Cleared says that the server has confirmed its removal. It is remembered only to know a second delivery.
 	Cleared bool `json:"cleared,omitempty"`
+	// Elsewhere says that somebody took it out of the mailbox before we could, and so may put it back.
+	Elsewhere bool `json:"elsewhere,omitempty"`
 }
 
 // memories are the source's lasting keys, read anew for each pass.
@@ -156,6 +158,10 @@ func (all *memories) recognize(m mail, fingerprint string) (same, twin *memory) 
 		return same, nil
 	}
 	if i := slices.IndexFunc(candidates, func(c *memory) bool { return !c.Cleared && !c.Deferred }); i >= 0 {
+		return nil, candidates[i]
+	}
+	// A mailbox that is restored under a new numbering brings back what was cleared away.
+	if i := slices.IndexFunc(candidates, func(c *memory) bool { return c.Cleared && c.At.Numbering != m.Numbering && c.mayBe(m) }); i >= 0 {
 		return nil, candidates[i]
 	}
 	// Without a Message-ID, two mails may well be alike.

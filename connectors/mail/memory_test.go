@@ -151,3 +151,48 @@ func TestACrashAfterACopyLeavesNoSecond(t *testing.T) {
 		r.wantIn("INBOX")
 	}
 }
+
+func restoredMailIsHeld(t *testing.T, server *imaptest.Server) {
+	r := newRig(t, server, "after: delete\nmailbox: Orders")
+	a := invoice("a.xml")
+	for range 2 {
+		r.rebuild("Orders", monday, a)
+		r.poll()
+	}
+	r.wantJobs("a.xml", "a.xml")
+	if jobs := r.in.Jobs(); jobs[0].Hold != nil || jobs[1].Hold == nil {
+		t.Errorf("the jobs are held for %v and %v, want the second held", jobs[0].Hold, jobs[1].Hold)
+	}
+}
+
+func mailFiledAwayMeanwhileIsTakenOnce(t *testing.T, server *imaptest.Server) {
+	const keys = "after: move\nmove_to: Done"
+	r := newRig(t, server, keys)
+	r.deliver(invoice("a.xml"))
+	r.in.BeforeCommit = func(flow.Arrival) error {
+		r.move("INBOX", "Aside")
+		return nil
+	}
+	for range 3 {
+		r.poll()
+		r.now = r.now.Add(flow.Day)
+		r.reload(keys)
+	}
+	r.in.BeforeCommit = nil
+	r.move("Aside", "INBOX")
+	r.poll()
+	r.wantJobs("a.xml")
+	r.wantIn("Done", "a.xml")
+}
+
+func anAttachedMailWithoutFilesIsTold(t *testing.T, server *imaptest.Server) {
+	r := newRig(t, server, "after: delete")
+	r.deliver([]byte("From: " + supplier + "\r\nContent-Type: multipart/mixed; boundary=b\r\n\r\n" +
+		"--b\r\nContent-Type: application/xml; name=a.xml\r\n\r\na\r\n" +
+		"--b\r\nContent-Type: message/rfc822; name=order.eml\r\n\r\nSubject: order\r\n\r\nTen kettles, please.\r\n--b--\r\n"))
+	r.poll()
+	r.wantJobs("a.xml")
+	if reports := r.env.Trouble.Reports(); len(reports) != 1 {
+		t.Errorf("reports: %+v", reports)
+	}
+}

@@ -173,7 +173,7 @@ func (p *pass) patience(m *memory) time.Duration {
 	if m.Cleared {
 		return clearedFor
 	}
-	if p.After != afterKeep && !m.Deferred && m.At.Numbering == p.session.numbering() {
+	if p.After != afterKeep && !m.Deferred && !m.Elsewhere && m.At.Numbering == p.session.numbering() {
 		return removedAfter
 	}
 	return p.env.Retention()

@@ -18,6 +18,7 @@ type version struct {
 
 // file passes a file on, unless an earlier form of the same text had it too.
 func (w *walker) file(p part, content io.Reader) error {
+	w.files++
 	if len(p.earlierForms) == 0 {
 		return w.pass(p, content)
 	}

@@ -41,6 +41,8 @@ type Contents struct {
 	Logos int
 	// WinMail says that Outlook has packed something in a winmail.dat, and Encrypted that a part is encrypted.
 	WinMail, Encrypted bool
+	// BareMail says that a mail is attached which has no file in it, so that its text may be what was meant.
+	BareMail bool
 	// MayLackNUL says that a part without a transfer encoding has the byte that servers put for NUL.
 	MayLackNUL bool
 }
@@ -54,9 +56,9 @@ func Walk(mail io.Reader, found func(File) error) (Contents, error) {
 
 type walker struct {
 	Contents
-	found func(File) error
-	names names
-	parts int
+	found        func(File) error
+	names        names
+	parts, files int
 	// shown has the Content-IDs to which the texts so far refer, in lower case.
 	shown map[string]bool
 	// versions are by the name that the sender gave, or else by type.
@@ -171,7 +173,7 @@ func (w *walker) leaf(p part) error {
 	encoded := p.encoded || content != p.body
 	content = p.checked(content)
 	if p.mediaType == "message/rfc822" || p.mediaType == "message/global" {
-		return w.entity(content, place{depth: p.depth + 1, encoded: encoded, earlierForms: p.earlierForms})
+		return w.innerMail(p, content, encoded)
 	}
 	if !encoded {
 		content = io.TeeReader(content, standInWatch{&w.MayLackNUL})
@@ -192,6 +194,15 @@ func (w *walker) leaf(p part) error {
 		content = start
 	}
 	return w.file(p, content)
+}
+
+func (w *walker) innerMail(p part, content io.Reader, encoded bool) error {
+	before := w.files
+	err := w.entity(content, place{depth: p.depth + 1, encoded: encoded, earlierForms: p.earlierForms})
+	if w.files == before && (p.attached || p.name != "") {
+		w.BareMail = true
+	}
+	return err
 }
 
 func (w *walker) smime(content io.Reader, p part) error {
