@@ -77,6 +77,7 @@ func (a *app) installService() error {
 		return err
 	}
 	a.sayf("Installed the service %s, which runs %s from each boot on.", winservice.Name, flowFile)
+	a.sayf("It will not see the variables of this shell, so keep secrets in files, as ${file:NAME}.")
 	a.sayf("Let the account %s read that file and change the flows' folders. Then start it:\n", winservice.Account)
 	a.sayf("  net start %s", winservice.Name)
 	return nil
