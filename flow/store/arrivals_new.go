@@ -30,6 +30,8 @@ type newArrivals struct {
 	// Only the writer uses these.
 	lastID int64
 	merge  merge
+	// moved has the ids, by hash, that this transaction has taken out of the table one by one.
+	moved map[string]int64
 }
 
 // A merge is the copying of all that new_arrivals held when it began. One that is cut off is begun again.
@@ -66,7 +68,7 @@ func (b *batch) readNewArrivals() {
 	n := &b.store.newArrivals
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.ids, n.lastID, n.merge = ids, id, merge{}
+	n.ids, n.lastID, n.merge, n.moved = ids, id, merge{}, map[string]int64{}
 }
 
 // rememberRandom is remember for a key that is likely to be random, and that [Store.Keys] need not list.
@@ -103,15 +105,24 @@ func (b *batch) mergeArrivals() {
 	}
 }
 
-// endMerge follows a commit. Until then, readers find the last keys of a merge only in new_arrivals.
-func (n *newArrivals) endMerge() {
-	if n.merge.lastID == 0 || len(n.merge.left) > 0 {
+// forgetMerged follows a commit. Until then, readers find the keys that it has merged only in new_arrivals.
+func (n *newArrivals) forgetMerged() {
+	ended := n.merge.lastID != 0 && len(n.merge.left) == 0
+	if !ended && len(n.moved) == 0 {
 		return
 	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	maps.DeleteFunc(n.ids, func(_ string, id int64) bool { return id <= n.merge.lastID })
-	n.merge = merge{}
+	for hash, id := range n.moved {
+		if n.ids[hash] == id {
+			delete(n.ids, hash)
+		}
+	}
+	clear(n.moved)
+	if ended {
+		maps.DeleteFunc(n.ids, func(_ string, id int64) bool { return id <= n.merge.lastID })
+		n.merge = merge{}
+	}
 }
 
 // mergeNow moves keys to arrivals, where they can be changed.
@@ -120,6 +131,7 @@ func (b *batch) mergeNow(hashes ...[]byte) {
 	for _, hash := range hashes {
 		if id := b.store.newArrivals.id(hash); id != 0 {
 			ids = append(ids, id)
+			b.store.newArrivals.moved[string(hash)] = id
 		}
 	}
 	b.moveNewArrivals(ids)

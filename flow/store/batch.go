@@ -155,7 +155,7 @@ func (b *batch) commit(ops ...op) error {
 		(*d).Announce(b.news)
 	}
 	b.evict()
-	b.store.newArrivals.endMerge()
+	b.store.newArrivals.forgetMerged()
 	return nil
 }
 
