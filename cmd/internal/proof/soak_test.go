@@ -59,8 +59,11 @@ func TestSoak(t *testing.T) {
 		}
 		if sample%samplesALine == 0 {
 			t.Log(line...)
-			// Failed jobs stay for ever, unless an operator dismisses them.
-			n.mustRun("cancel", "--status", "failed", "--yes")
+			// Failed jobs stay for ever, unless an operator dismisses them. One that a cut has left in doubt needs a decision.
+			w.operate(n)
+			for connector := range w.doomed {
+				_, _ = n.run("cancel", "--status", "failed", "--connector", connector, "--yes") // there may be none
+			}
 		}
 	}
 	for i, g := range gauges {
