@@ -64,6 +64,7 @@ func (b *batch) migrate(ctx context.Context) error {
 		b.convertMembers()
 	}
 	b.setMeta("format", strconv.Itoa(Format))
+	b.storedFormat() // a query waits for the statements before it, so progress is shown until they end
 	return nil
 }
 
