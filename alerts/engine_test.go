@@ -165,3 +165,25 @@ func TestEngineRunOnceSendsItsMail(t *testing.T) {
 	mail.must(err)
 	mail.take("[FAILED] invoices/acme: 1 file not delivered")
 }
+
+func TestEngineJobReportIsResolvedCauseByCause(t *testing.T) {
+	e, mail := startEngine(t, "poll: 1m, on_job_failed: tell", "alerts: false")
+	e.Partner(acme).OnSend(func(_ context.Context, s enginetest.Send) error {
+		return flow.Fail(flow.Rejected, "%s", map[string]string{"a.xml": "no such account", "b.xml": "over the limit"}[s.Name])
+	})
+	e.Partner(inbox).OnPoll(func(ctx context.Context, in flow.Intake) error {
+		files := []flow.File{{Name: "a.xml", Body: strings.NewReader("a")}, {Name: "b.xml", Body: strings.NewReader("b")}}
+		_, err := in.Accept(ctx, flow.Arrival{Files: files, Key: "once"})
+		return err
+	})
+	e.Advance(time.Hour)
+	mail.take("[FAILED] invoices: a.xml finished with errors (2 failed)")
+	e.Partner(acme).OnSend(nil)
+	steps := e.Job(e.Jobs(store.Filter{})[0].ID).Steps
+	for i, ending := range []string{" (others still failed)", ""} {
+		_, err := e.Retry(t.Context(), engine.Request{IDs: []string{steps[i].ID}})
+		mail.must(err)
+		e.Advance(time.Hour)
+		mail.take("[RESOLVED] invoices/acme: 1 failed file delivered" + ending)
+	}
+}
