@@ -127,22 +127,15 @@ type Arrival struct {
 	// Supersedes is a job of this source whose open steps the new job takes the place of. An item that
 	// is the same in both keeps its old steps: only those that have not delivered go again.
 	Supersedes string
-	// Repeats is set if a failed job of this source has the same name and bytes. A retry of that could be a second copy.
-	Repeats FailedCopy
+	// Repeats is a failed job of this source with the same name and bytes. Its retry could be a second copy, so it
+	// then waits for a person.
+	Repeats string
 	// Completes is a job of this source that took the same file when it was shorter. Its open steps are
 	// superseded. If any of it may have been delivered, the new job is held, and says who got what.
 	Completes string
 	// Hold, unless it is nil, is why the files must wait for a person. Each becomes a failed step at the
 	// source, which `retry` sends down the blue path.
 	Hold *Failure
-}
-
-// A FailedCopy is a job whose file has come again.
-type FailedCopy struct {
-	Job string
-	// Moved says that a person has moved the job's own file back, so its failed steps are superseded. Otherwise
-	// the new one may be meant as well, and they wait for a person.
-	Moved bool
 }
 
 // Proof shows a third party what a partner sent, and what we answered. Either file may be nil.

@@ -83,10 +83,8 @@ func (in intake) Accept(ctx context.Context, a flow.Arrival) (flow.Accepted, err
 	if a.Supersedes != "" || a.Completes != "" {
 		err = e.store.SupersedeEarlier(ctx, accepted.Job)
 	}
-	if a.Repeats.Job != "" && !accepted.Duplicate && err == nil {
-		err = e.store.ChangeFailed(ctx, a.Repeats.Job, func(m rules.Machine, s *record.Step) rules.Changes {
-			return m.CameAgain(s, accepted.Job, a.Repeats.Moved)
-		})
+	if a.Repeats != "" && a.Repeats != accepted.Job && err == nil {
+		err = e.store.DoubtFailed(ctx, a.Repeats, "the same file has come again as job "+accepted.Job)
 	}
 	return accepted, err
 }

@@ -210,7 +210,7 @@ func TestARejectionKnowsOfTheOtherPathsOfItsFile(t *testing.T) {
 	}
 }
 
-func TestAReplayTakesThePlaceOfWhatFailedAfterItsStep(t *testing.T) {
+func TestAReplayPutsInDoubtWhatFailedAfterItsStep(t *testing.T) {
 	r, out := start(t, flowFile("in: {type: test.receive, next: [mid, other]}", "mid: {type: test.send, next: out}", "out: {type: test.send}", "other: {type: test.send}"))
 	out.Fails(flow.Rejected)
 	r.Partner("f/other").Fails(flow.Rejected)
@@ -219,7 +219,14 @@ func TestAReplayTakesThePlaceOfWhatFailedAfterItsStep(t *testing.T) {
 		must(r.Replay(ctx, byID(r.Job(id).Steps[0].ID)))
 		r.Advance(minute)
 	}
-	equal(t, "steps", states(r.Job(id)), "mid:succeeded other:failed out:superseded mid:succeeded out:superseded mid:succeeded out:failed")
+	equal(t, "steps", states(r.Job(id)), "mid:succeeded other:failed out:failed mid:succeeded out:failed mid:succeeded out:failed")
+	var inDoubt []int
+	for i, s := range r.Job(id).Steps {
+		if s.Failure != nil && s.Failure.Held && s.Failure.Unknown {
+			inDoubt = append(inDoubt, i)
+		}
+	}
+	same(t, "in doubt", inDoubt, 2, 4)
 }
 
 func TestACanceledStepThatWasReplayedNeedsForce(t *testing.T) {

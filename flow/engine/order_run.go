@@ -62,7 +62,7 @@ func (e *Engine) advance(ctx context.Context, id string, word store.Confirmation
 	}
 	for _, s := range p.Steps {
 		if p.Order.Verb == replaying.verb && s.Fate == store.FateDone {
-			if err := e.store.SupersedeReplayed(ctx, s.ID); err != nil {
+			if err := e.store.DoubtAfterReplay(ctx, s.ID); err != nil {
 				return p, err
 			}
 		}

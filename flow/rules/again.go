@@ -10,8 +10,8 @@ func (m Machine) wouldSendAgain(s *record.Step) bool {
 	return s.State == record.Failed && s.Error == nil && s.Wait == nil && !m.Waits() && KindOf(s.Via).Work != List
 }
 
-// Redone supersedes a failed step whose work a replay does again.
-func (m Machine) Redone(s *record.Step) Changes {
+// yieldToReplay supersedes a failed step that is being replayed.
+func (m Machine) yieldToReplay(s *record.Step) Changes {
 	if !m.wouldSendAgain(s) {
 		return Changes{}
 	}
@@ -20,17 +20,9 @@ func (m Machine) Redone(s *record.Step) Changes {
 	return changes
 }
 
-// CameAgain deals with a failed step whose file has come again, unchanged, as another job. moved is as in flow.FailedCopy.
-func (m Machine) CameAgain(s *record.Step, job string, moved bool) Changes {
-	if moved && m.wouldSendAgain(s) {
-		return m.Supersede(s, "the file was put back, and goes again as job "+job)
-	}
-	return m.doubtFailed(s, "the same file has come again as job "+job)
-}
-
-// doubtFailed has a person ask the partner before a failed step goes again. The step's alert is renewed, and its
-// red path is not.
-func (m Machine) doubtFailed(s *record.Step, why string) Changes {
+// DoubtFailed has a person ask the partner before a failed step goes again. It stays failed, since nothing
+// shows that its message has arrived. Its alert is renewed, and its red path is not.
+func (m Machine) DoubtFailed(s *record.Step, why string) Changes {
 	if !m.wouldSendAgain(s) || KindOf(s.Via).Malformed || s.Failure.Held && s.Failure.Unknown {
 		return Changes{}
 	}

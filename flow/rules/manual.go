@@ -135,8 +135,8 @@ func (m Machine) Cancel(s *record.Step, o Order) (Changes, error) {
 	return m.endOrMark(s, record.Canceled), nil
 }
 
-// Replay queues the message of a finished step at the same connector, as a new step. The caller applies Redone to
-// the failed steps that had followed from it.
+// Replay queues the message of a finished step at the same connector, as a new step. The caller applies DoubtFailed
+// to the failed steps that had followed from it.
 func (m Machine) Replay(s *record.Step, o Order) (Changes, error) {
 	if err := m.CanReplay(s, o); err != nil {
 		return Changes{}, err
@@ -144,7 +144,7 @@ func (m Machine) Replay(s *record.Step, o Order) (Changes, error) {
 	m.logOrder(s, record.EventReplayed, o)
 	s.Cycle.Forced = s.Cycle.Forced || o.Force
 	s.Replayed = true
-	changes := m.Redone(s)
+	changes := m.yieldToReplay(s)
 	changes.Queue, changes.Via = []flow.Address{s.ConnectorID}, record.ViaReplay
 	return changes, nil
 }

@@ -155,17 +155,23 @@ func (m Machine) Silence(s, sender *record.Step) (_ Changes, resend bool) {
 // waitsUntil returns when the partner will have had its whole time for the latest copy, or zero.
 // That time is the present `within`, which a reload may have made longer.
 func (m Machine) waitsUntil(s, sender *record.Step) time.Time {
-	latest := s
-	if sender != nil && sender.ID == s.Wait.Resender {
-		latest = sender
-	}
 	switch {
-	case latest == sender && sender.State.Unfinished():
+	case sender == nil || sender.ID != s.Wait.Resender: // there has been no resend
+		return m.withinAfter(s)
+	case sender.State.Unfinished():
 		return m.Now.Add(m.Wait.Within)
-	case latest == sender && sender.State != record.Succeeded, len(latest.Attempts) == 0:
+	case sender.State == record.Succeeded:
+		return m.withinAfter(sender)
+	}
+	return time.Time{}
+}
+
+// withinAfter returns when `within` has passed since a step's last attempt, or zero if it has made none.
+func (m Machine) withinAfter(s *record.Step) time.Time {
+	if len(s.Attempts) == 0 {
 		return time.Time{}
 	}
-	return latest.Attempts[len(latest.Attempts)-1].Ended.Add(m.Wait.Within)
+	return s.Attempts[len(s.Attempts)-1].Ended.Add(m.Wait.Within)
 }
 
 // resendsNow is false once any answer has shown that the partner has the file, and once the wait has thrown:

@@ -6,24 +6,28 @@ import (
 
 	"github.com/waybill-flow/waybill/flow"
 	"github.com/waybill-flow/waybill/flow/record"
-	"github.com/waybill-flow/waybill/flow/rules"
 )
 
-// ChangeFailed applies a transition to the failed steps of a job.
-func (s *Store) ChangeFailed(ctx context.Context, job string, change Transition) error {
-	return s.eachFailed(ctx, job, func(b *batch, step *stepRow) { b.apply(step, change) })
+// DoubtFailed applies rules.Machine.DoubtFailed to the failed steps of a job.
+func (s *Store) DoubtFailed(ctx context.Context, job, why string) error {
+	return s.eachFailed(ctx, job, func(b *batch, failed *stepRow) { b.doubtFailed(failed, why) })
 }
 
-// SupersedeReplayed ends the failed steps that had followed from one before its latest replay, which does their work again.
-func (s *Store) SupersedeReplayed(ctx context.Context, id string) error {
+// DoubtAfterReplay does so to those that had followed from a step before its latest replay, which may go the same way.
+func (s *Store) DoubtAfterReplay(ctx context.Context, id string) error {
 	return s.eachFailed(ctx, JobOf(id), func(b *batch, failed *stepRow) {
 		replayed := b.step(id)
 		for child := failed; replayed != nil && child != nil && child.key > replayed.key; child = b.step(child.From) {
 			if child.From == id && child.key < replayed.LatestReplay {
-				b.apply(failed, rules.Machine.Redone)
+				b.doubtFailed(failed, "an earlier step has been replayed, which may send it too")
 			}
 		}
 	})
+}
+
+func (b *batch) doubtFailed(s *stepRow, why string) {
+	b.store.label(s)
+	b.follow(s, b.machine(s).DoubtFailed(&s.Step, why))
 }
 
 func (s *Store) eachFailed(ctx context.Context, job string, do func(*batch, *stepRow)) error {

@@ -128,7 +128,7 @@ func (db *postgres) whileAnswered() (context.Context, context.CancelFunc) {
 	}
 }
 
-// queue leaves out statements that change tables, since the next could not be prepared before they have run.
+// queue leaves out statements that change the schema, since the next could not be prepared before they have run.
 func (db *postgres) queue(b *batch, query string, values args) bool {
 	verb, _, _ := strings.Cut(query, " ")
 	if verb != "INSERT" && verb != "UPDATE" && verb != "DELETE" {

@@ -186,20 +186,20 @@ func TestAFileMovedBackByHandIsNotAlsoRequeued(t *testing.T) {
 		if len(f.bad.Sends()) != 2 {
 			t.Errorf("%d sends, want the failed one and one more", len(f.bad.Sends()))
 		}
-		if failed := f.Jobs(store.Filter{Status: "failed"}); len(failed) > 0 {
-			t.Errorf("%v is still offered for a retry", failed)
+		if failure := f.Job(f.job).Steps[0].Failure; !failure.Unknown {
+			t.Errorf("a retry is still advised without a warning: %+v", failure)
 		}
 	})
 }
 
-func TestOnlyTheCopyItselfTakesTheFailedJobsPlace(t *testing.T) {
+func TestOnlyTheSameFilePutsAFailedJobInDoubt(t *testing.T) {
 	for name, c := range map[string]struct {
 		removeCopy    bool
 		name, content string
 		failed        int
 		held          bool
 	}{
-		"put back while stopped":  {true, "a.xml", "original", 0, false},
+		"put back while stopped":  {true, "a.xml", "original", 1, true},
 		"the copy is still there": {false, "a.xml", "original", 1, true},
 		"other bytes":             {true, "a.xml", "the next day's", 1, false},
 		"another name":            {true, "b.xml", "original", 1, false},

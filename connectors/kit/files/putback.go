@@ -2,8 +2,6 @@ package files
 
 import (
 	"context"
-	"errors"
-	"io/fs"
 	"path"
 	"sync"
 
@@ -14,7 +12,7 @@ import (
 type writtenCopies struct {
 	mu    sync.Mutex
 	byJob map[string]copyKey
-	byKey map[copyKey]writtenCopy
+	byKey map[copyKey]string
 }
 
 type copyKey struct {
@@ -22,13 +20,11 @@ type copyKey struct {
 	sum  [32]byte
 }
 
-type writtenCopy struct{ job, file string }
-
 type writtenCopiesKey flow.ConnectorID
 
 func writtenCopiesOf(env flow.Env) *writtenCopies {
 	return flow.Shared(env.Commons, writtenCopiesKey(env.ID), func() *writtenCopies {
-		return &writtenCopies{byJob: map[string]copyKey{}, byKey: map[copyKey]writtenCopy{}}
+		return &writtenCopies{byJob: map[string]copyKey{}, byKey: map[copyKey]string{}}
 	})
 }
 
@@ -36,13 +32,13 @@ func writtenCopiesOf(env flow.Env) *writtenCopies {
 func (w *writtenCopies) note(job string, c *errorCopy) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if key := w.byJob[job]; w.byKey[key].job == job {
+	if key := w.byJob[job]; w.byKey[key] == job {
 		delete(w.byKey, key)
 	}
 	delete(w.byJob, job)
 	if c != nil && c.Version != "" {
 		key := copyKey{path.Base(c.file()), c.SHA256}
-		w.byJob[job], w.byKey[key] = key, writtenCopy{job, c.file()}
+		w.byJob[job], w.byKey[key] = key, job
 	}
 }
 
@@ -63,17 +59,12 @@ func (t *Poller) recallCopies(ctx context.Context) error {
 	return nil
 }
 
-// failedCopyOf finds the job whose copy in the error folder has a file's name and bytes.
-func (t *Poller) failedCopyOf(ctx context.Context, name string, sum [32]byte) (failed flow.FailedCopy) {
+// failedJobOf returns the job whose copy in the error folder has a file's name and bytes, or "".
+func (t *Poller) failedJobOf(name string, sum [32]byte) string {
 	if t.copies == nil {
-		return failed
+		return ""
 	}
 	t.copies.mu.Lock()
-	c, found := t.copies.byKey[copyKey{path.Base(name), sum}]
-	t.copies.mu.Unlock()
-	if !found {
-		return failed
-	}
-	_, err := t.fs.Stat(ctx, c.file)
-	return flow.FailedCopy{Job: c.job, Moved: errors.Is(err, fs.ErrNotExist)}
+	defer t.copies.mu.Unlock()
+	return t.copies.byKey[copyKey{path.Base(name), sum}]
 }
