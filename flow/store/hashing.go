@@ -12,14 +12,23 @@ const (
 	// hashAsideFrom is the size from which a payload is hashed on another core while it is written.
 	hashAsideFrom = 1 << 20
 	asideBlock    = 256 << 10
-	asideBlocks   = 8
+	asideBlocks   = 4
 )
 
+// An asideBuffer is the memory in which one payload is hashed beside its copy.
+type asideBuffer [asideBlocks][asideBlock]byte
+
 var (
-	// hashingAside bounds the payloads that have such blocks, so that many uploads hold little memory.
-	hashingAside = make(chan struct{}, 4)
-	asideBuffers = sync.Pool{New: func() any { return new([asideBlocks][asideBlock]byte) }}
+	// asideBuffers is all such memory, however many uploads there are. It costs nothing until it is used.
+	asideBuffers [4]asideBuffer
+	freeBuffers  = make(chan *asideBuffer, len(asideBuffers))
 )
+
+func init() {
+	for i := range asideBuffers {
+		freeBuffers <- &asideBuffers[i]
+	}
+}
 
 // A hashingReader sums up all that is read through it.
 type hashingReader struct {
@@ -52,9 +61,9 @@ func (r *hashingReader) WriteTo(w io.Writer) (written int64, _ error) {
 			return written, err
 		}
 		select {
-		case hashingAside <- struct{}{}:
-			defer func() { <-hashingAside }()
-			n, err := r.copyAside(w)
+		case blocks := <-freeBuffers:
+			defer func() { freeBuffers <- blocks }()
+			n, err := r.copyAside(w, blocks)
 			return written + n, err
 		default:
 		}
@@ -62,10 +71,8 @@ func (r *hashingReader) WriteTo(w io.Writer) (written int64, _ error) {
 }
 
 // copyAside copies the rest, while another goroutine hashes it.
-func (r *hashingReader) copyAside(w io.Writer) (written int64, _ error) {
+func (r *hashingReader) copyAside(w io.Writer, blocks *asideBuffer) (written int64, _ error) {
 	free, full := make(chan []byte, asideBlocks), make(chan []byte, asideBlocks)
-	blocks := asideBuffers.Get().(*[asideBlocks][asideBlock]byte)
-	defer asideBuffers.Put(blocks)
 	for i := range blocks {
 		free <- blocks[i][:]
 	}
