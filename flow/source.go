@@ -67,7 +67,7 @@ type Intake interface {
 	Keys(ctx context.Context) iter.Seq2[Known, error]
 	// Lookup returns what is known of some keys, leaving out the unknown ones.
 	Lookup(ctx context.Context, keys ...string) ([]Known, error)
-	// Recent lists the source's jobs of the last while whose first file has that name, newest first.
+	// Recent lists the source's jobs of the last while whose first file has that name, or any for "", newest first.
 	// It searches, so it is not for every arrival.
 	Recent(ctx context.Context, name string, within time.Duration) iter.Seq2[Taken, error]
 	// Forget drops lasting keys, so that the same key makes a new job.
@@ -167,10 +167,12 @@ type Known struct {
 
 // Taken is a file that a source has made a job of.
 type Taken struct {
-	Job    string
-	Header Header
-	Size   int64
-	SHA256 [32]byte
+	Job     string
+	Name    string
+	Arrived time.Time
+	Header  Header
+	Size    int64
+	SHA256  [32]byte
 }
 
 // A FailureHandler is a source that looks after its failed jobs, as an error folder does.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/waybill-flow/waybill/connectors/ack"
@@ -343,23 +344,26 @@ func TestAnAnswerThatWasHeldUpCannotSettleALaterFile(t *testing.T) {
 }
 
 func TestAnAnswerThatOvertakesItsSendFindsItsOwnFile(t *testing.T) {
-	r := start(t, "")
-	yesterday := r.send("a")
-	r.answer("a ok")
-	sending, answered := make(chan struct{}), make(chan struct{})
-	r.Partner("f/bank").OnSend(func(context.Context, enginetest.Send) error {
-		close(sending)
-		<-answered
-		return nil
+	t.Setenv(enginetest.PostgresVariable, "") // virtual time stands still while a connection waits
+	synctest.Test(t, func(t *testing.T) {
+		r := start(t, "")
+		yesterday := r.send("a")
+		r.answer("a ok")
+		sending, answered := make(chan struct{}), make(chan struct{})
+		r.Partner("f/bank").OnSend(func(context.Context, enginetest.Send) error {
+			close(sending)
+			<-answered
+			return nil
+		})
+		today := r.Put("f/bank", "a.xml", "a")
+		<-sending
+		r.Put("f/match", "status.txt", "a no")
+		synctest.Wait() // until the answer has looked, and found yesterday's file
+		close(answered)
+		r.Advance(0)
+		r.is(yesterday, "wait", record.Succeeded)
+		r.is(today, "wait", record.Failed)
 	})
-	today := r.Put("f/bank", "a.xml", "a")
-	<-sending
-	r.Put("f/match", "status.txt", "a no")
-	time.Sleep(50 * time.Millisecond) // for the answer to look, and to find yesterday's file
-	close(answered)
-	r.Advance(0)
-	r.is(yesterday, "wait", record.Succeeded)
-	r.is(today, "wait", record.Failed)
 }
 
 func TestAnEmptyKeyThrows(t *testing.T) {

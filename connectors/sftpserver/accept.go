@@ -13,9 +13,9 @@ import (
 // ones may be about the next day's.
 const sameTransfer = time.Hour
 
-// A shortJob is a job that may have only the beginning of a file. It is stored under the user and
-// the name until the next upload of that name, or until the job is gone.
-type shortJob struct {
+// A lastJob is a job that may have only the beginning of a file, or whose client may have had no answer.
+// It is stored under the user and the name until the next upload of that name, or until the job is gone.
+type lastJob struct {
 	Job    string            `cbor:"1,keyasint"`
 	Size   int64             `cbor:"2,keyasint"`
 	SHA256 [sha256.Size]byte `cbor:"3,keyasint"`
@@ -24,18 +24,24 @@ type shortJob struct {
 	// Held is when the job was held, or zero if it went on.
 	Held time.Time `cbor:"5,keyasint,omitempty"`
 	Name []byte    `cbor:"6,keyasint"`
+	// Unanswered says that the file is whole, and was among the last before a crash.
+	Unanswered bool `cbor:"7,keyasint,omitempty"`
 }
 
 // accept makes a job of an upload, in place of any earlier job that has only its beginning.
 func (a *account) accept(ctx context.Context, arrival flow.Arrival, content *io.SectionReader, v verdict) error {
 	name := arrival.Files[0].Name
-	var earlier shortJob
-	if err := a.recall(ctx, shortState, name, &earlier); err != nil {
+	var earlier lastJob
+	if err := a.recall(ctx, lastState, name, &earlier); err != nil {
 		return err
 	}
 	switch {
 	case earlier.Job == "", arrival.Key != "" && arrival.Key == earlier.Key:
-	case earlier.isBeginningOf(content):
+	case earlier.Unanswered:
+		if content.Size() == earlier.Size && earlier.isBeginningOf(content) {
+			arrival.Hold, v = a.mayBeRepeated(name, earlier.Job), whole
+		}
+	case content.Size() > earlier.Size && earlier.isBeginningOf(content):
 		arrival.Completes = earlier.Job
 	case a.env.Now().Sub(earlier.Held) < sameTransfer:
 		arrival.Supersedes = earlier.Job
@@ -48,9 +54,11 @@ func (a *account) accept(ctx context.Context, arrival flow.Arrival, content *io.
 		return err
 	}
 	if v != whole {
-		err = a.remember(ctx, shortState, name, shortJob{accepted.Job, content.Size(), accepted.SHA256, arrival.Key, a.env.Now(), []byte(name)})
+		err = a.remember(ctx, lastState, name, lastJob{
+			Job: accepted.Job, Size: content.Size(), SHA256: accepted.SHA256, Key: arrival.Key, Held: a.env.Now(), Name: []byte(name),
+		})
 	} else if earlier.Job != "" {
-		err = a.forget(ctx, shortState, name)
+		err = a.forget(ctx, lastState, name)
 	}
 	if err != nil { // the job stands, and a held one then waits for a person
 		a.env.Log.Warn("cannot note which upload is held", "user", a.Username, "name", name, "error", err)
@@ -58,10 +66,7 @@ func (a *account) accept(ctx context.Context, arrival flow.Arrival, content *io.
 	return nil
 }
 
-func (j shortJob) isBeginningOf(content *io.SectionReader) bool {
-	if content.Size() <= j.Size {
-		return false
-	}
+func (j lastJob) isBeginningOf(content *io.SectionReader) bool {
 	hash := sha256.New()
 	_, err := io.Copy(hash, io.NewSectionReader(content, 0, j.Size))
 	return err == nil && [sha256.Size]byte(hash.Sum(nil)) == j.SHA256
@@ -89,10 +94,10 @@ func (a *account) mayAppend(ctx context.Context, name string) error {
 		case taken.Size == 0:
 			return nil
 		}
-		var short shortJob
-		err = a.recall(ctx, shortState, name, &short)
-		if err == nil && short.Job != taken.Job {
-			err = a.remember(ctx, shortState, name, shortJob{Job: taken.Job, Size: taken.Size, SHA256: taken.SHA256, Name: []byte(name)})
+		var short lastJob
+		err = a.recall(ctx, lastState, name, &short)
+		if err == nil && (short.Job != taken.Job || short.Unanswered) {
+			err = a.remember(ctx, lastState, name, lastJob{Job: taken.Job, Size: taken.Size, SHA256: taken.SHA256, Name: []byte(name)})
 		}
 		if err != nil {
 			return err

@@ -142,7 +142,7 @@ func TestStateIsForgottenWithItsJobOrFile(t *testing.T) {
 			}
 		}
 	}
-	held, lying := a.stateKey(shortState, "held"), a.stateKey(collectedState, "lying")
+	held, lying := a.stateKey(lastState, "held"), a.stateKey(collectedState, "lying")
 	wantKept(held, lying, a.stateKey(collectedState, "gone"))
 	a.env.Now = func() time.Time { return time.Now().Add(31 * flow.Day) }
 	wantKept(held, lying)

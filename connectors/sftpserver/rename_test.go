@@ -1,7 +1,11 @@
 package sftpserver
 
 import (
+	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -30,5 +34,33 @@ func TestAWaitingUploadOutlivesTheConnectorsName(t *testing.T) {
 	e.Advance(0)
 	if raised := e.Notices(record.NoticeRaised); len(raised) > 0 {
 		t.Errorf("raised %v", raised)
+	}
+}
+
+func TestAnUploadThatComesAgainAfterACrashIsHeld(t *testing.T) {
+	r := start(t, "")
+	c := r.login("acme")
+	must(t, errors.Join(c.put("a", "one"), c.put("b.tmp", "two"), c.Rename("b.tmp", "b"), c.put("c", "three"), c.put("marker", "")))
+	r.restart()
+	must(t, r.login("acme").put("a", "one")) // a clean stop cuts off no answer
+	r.stop()
+	must(t, os.Mkdir(filepath.Join(r.dir(), "open"), 0o700)) // as a crash leaves it
+	r.listen()
+	r.restart()
+	c = r.login("acme")
+	must(t, errors.Join(r.login("bolt").put("a", "one"), c.put("a", "one"), c.put("b.tmp", "two"), c.Rename("b.tmp", "b")))
+	must(t, errors.Join(c.put("c", "three, and more"), c.put("marker", ""), c.put("a", "one")))
+
+	var held []int
+	for i, job := range r.in.Jobs() {
+		if job.Hold != nil {
+			held = append(held, i)
+		}
+		if job.Completes != "" || job.Supersedes != "" {
+			t.Errorf("job %d takes the place of another", i)
+		}
+	}
+	if !slices.Equal(held, []int{6, 7}) {
+		t.Errorf("the jobs %v are held", held)
 	}
 }

@@ -78,6 +78,10 @@ func (c *connector) Listen(ctx context.Context, in flow.Intake) error {
 	if err != nil {
 		return err
 	}
+	if err := s.doubtLastAnswers(ctx); err != nil {
+		return err
+	}
+	defer os.RemoveAll(s.openDir())
 	defer s.closeAccounts()
 	if err := s.prepare(ctx); err != nil {
 		return flow.Fail(flow.Temporary, "cannot prepare the SFTP server's folders: %w", err).

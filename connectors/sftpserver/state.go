@@ -15,7 +15,7 @@ import (
 
 // The kinds of state that an account keeps for a name.
 const (
-	shortState     = "short"
+	lastState      = "short"
 	collectedState = "collected"
 	// blockState has one row, under no name.
 	blockState = "block"
@@ -87,11 +87,11 @@ func (s *server) pruneUntil(ctx context.Context) {
 }
 
 func (a *account) prune(ctx context.Context) error {
-	shortJobs, shortErr := recallAll[shortJob](ctx, a, shortState)
+	lastJobs, lastErr := recallAll[lastJob](ctx, a, lastState)
 	collections, collectedErr := recallAll[collection](ctx, a, collectedState)
-	errs := []error{shortErr, collectedErr}
-	for _, short := range shortJobs {
-		errs = append(errs, a.pruneShortJob(ctx, string(short.Name)))
+	errs := []error{lastErr, collectedErr}
+	for _, last := range lastJobs {
+		errs = append(errs, a.pruneLastJob(ctx, string(last.Name)))
 	}
 	for _, collected := range collections {
 		errs = append(errs, a.pruneCollection(ctx, string(collected.Name)))
@@ -115,20 +115,20 @@ func recallAll[T any](ctx context.Context, a *account, kind string) ([]T, error)
 	return values, nil
 }
 
-// pruneShortJob forgets a short job once retention has removed it. A held one may wait for any time.
-func (a *account) pruneShortJob(ctx context.Context, name string) error {
+// pruneLastJob forgets a last job once retention has removed it. A held one may wait for any time.
+func (a *account) pruneLastJob(ctx context.Context, name string) error {
 	const ever = 20 * 365 * flow.Day
 	defer a.names.lock(name)()
-	var short shortJob
-	if err := a.recall(ctx, shortState, name, &short); err != nil || short.Job == "" {
+	var last lastJob
+	if err := a.recall(ctx, lastState, name, &last); err != nil || last.Job == "" {
 		return err
 	}
 	for taken, err := range a.in.Recent(ctx, name, ever) {
-		if err != nil || taken.Job == short.Job {
+		if err != nil || taken.Job == last.Job {
 			return err
 		}
 	}
-	return a.forget(ctx, shortState, name)
+	return a.forget(ctx, lastState, name)
 }
 
 // pruneCollection forgets a download that is older than retention, if no file has its name.

@@ -72,6 +72,9 @@ func (in intake) Accept(ctx context.Context, a flow.Arrival) (flow.Accepted, err
 		}
 		*extra.staged = &file
 	}
+	if err := in.doubtRepeated(ctx, a); err != nil {
+		return flow.Accepted{}, err
+	}
 	accepted, err := e.store.Accept(ctx, arrival)
 	flow.Progress(ctx)
 	if err != nil {
@@ -83,10 +86,19 @@ func (in intake) Accept(ctx context.Context, a flow.Arrival) (flow.Accepted, err
 	if a.Supersedes != "" || a.Completes != "" {
 		err = e.store.SupersedeEarlier(ctx, accepted.Job)
 	}
-	if a.Repeats != "" && a.Repeats != accepted.Job && err == nil {
-		err = e.store.DoubtFailed(ctx, a.Repeats, "the same file has come again as job "+accepted.Job)
-	}
 	return accepted, err
+}
+
+// doubtRepeated comes before the new job, so that a crash can leave no failed step on offer beside it.
+func (in intake) doubtRepeated(ctx context.Context, a flow.Arrival) error {
+	if a.Repeats == "" {
+		return nil
+	}
+	known, err := in.engine.store.Lookup(ctx, in.Address, a.Key)
+	if err != nil || len(known) > 0 { // a known key makes no new job
+		return err
+	}
+	return in.engine.store.DoubtFailed(ctx, a.Repeats, "the same file has come again as a new job")
 }
 
 // stage stores a file's body, or finds the payload that the engine already holds.

@@ -24,6 +24,9 @@ const (
 
 // carryOut takes an order to its end, beside whoever else is doing so. It says whether this call confirmed it.
 func (e *Engine) carryOut(ctx context.Context, id string, word store.Confirmation) (o store.Order, confirmed bool, err error) {
+	if err := e.doubtReplayed(ctx, id, word); err != nil {
+		return o, false, err
+	}
 	for o.State != store.OrderFinished {
 		progress, err := e.advance(ctx, id, word)
 		if err != nil {
@@ -35,6 +38,25 @@ func (e *Engine) carryOut(ctx context.Context, id string, word store.Confirmatio
 		err = e.settleBatches(ctx)
 	}
 	return o, confirmed, err
+}
+
+// doubtReplayed comes before an order to replay is confirmed, so that a crash can leave no failed step on offer beside a replay.
+func (e *Engine) doubtReplayed(ctx context.Context, id string, word store.Confirmation) error {
+	o, err := e.store.Order(ctx, id)
+	if err != nil || o.Verb != replaying.verb || o.State != store.OrderOpen {
+		return err
+	}
+	for _, taken := range []bool{true, false} {
+		for s, err := range e.store.OrderedSteps(ctx, id, taken, 0) {
+			if err == nil && (taken || s.Fate.NeedsForce() && (word.Force || o.Force)) {
+				err = e.store.DoubtBeforeReplay(ctx, s.ID)
+			}
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // finishOrders goes on with the orders that were cut off, as by a crash of the node that took them.
@@ -59,13 +81,6 @@ func (e *Engine) advance(ctx context.Context, id string, word store.Confirmation
 	p, err := e.store.AdvanceOrder(ctx, id, word, obey)
 	if err != nil || !p.Advanced {
 		return p, err
-	}
-	for _, s := range p.Steps {
-		if p.Order.Verb == replaying.verb && s.Fate == store.FateDone {
-			if err := e.store.DoubtAfterReplay(ctx, s.ID); err != nil {
-				return p, err
-			}
-		}
 	}
 	if slices.ContainsFunc(p.Steps, isBeingSent) {
 		if err := e.reachAttempts(ctx, p.Order.Verb, p.Steps); err != nil {

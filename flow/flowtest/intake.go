@@ -257,10 +257,10 @@ func (in *Intake) Lookup(_ context.Context, keys ...string) ([]flow.Known, error
 func (in *Intake) Recent(_ context.Context, name string, _ time.Duration) iter.Seq2[flow.Taken, error] {
 	return func(yield func(flow.Taken, error) bool) {
 		for _, job := range slices.Backward(in.Jobs()) {
-			if job.Name != name || job.Deferred != nil {
+			if name != "" && job.Name != name || job.Deferred != nil {
 				continue
 			}
-			if !yield(flow.Taken{Job: job.ID, Header: job.Header, Size: int64(len(job.Data)), SHA256: sha256.Sum256(job.Data)}, nil) {
+			if !yield(flow.Taken{Job: job.ID, Name: job.Name, Header: job.Header, Size: int64(len(job.Data)), SHA256: sha256.Sum256(job.Data)}, nil) {
 				return
 			}
 		}

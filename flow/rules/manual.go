@@ -135,7 +135,7 @@ func (m Machine) Cancel(s *record.Step, o Order) (Changes, error) {
 	return m.endOrMark(s, record.Canceled), nil
 }
 
-// Replay queues the message of a finished step at the same connector, as a new step. The caller applies DoubtFailed
+// Replay queues the message of a finished step at the same connector, as a new step. The caller first applies DoubtFailed
 // to the failed steps that had followed from it.
 func (m Machine) Replay(s *record.Step, o Order) (Changes, error) {
 	if err := m.CanReplay(s, o); err != nil {

@@ -13,13 +13,13 @@ func (s *Store) DoubtFailed(ctx context.Context, job, why string) error {
 	return s.eachFailed(ctx, job, func(b *batch, failed *stepRow) { b.doubtFailed(failed, why) })
 }
 
-// DoubtAfterReplay does so to those that had followed from a step before its latest replay, which may go the same way.
-func (s *Store) DoubtAfterReplay(ctx context.Context, id string) error {
+// DoubtBeforeReplay does so to those that have followed from a step, since its replay may go the same way.
+func (s *Store) DoubtBeforeReplay(ctx context.Context, id string) error {
+	_, replayed := parseID(id)
 	return s.eachFailed(ctx, JobOf(id), func(b *batch, failed *stepRow) {
-		replayed := b.step(id)
-		for child := failed; replayed != nil && child != nil && child.key > replayed.key; child = b.step(child.From) {
-			if child.From == id && child.key < replayed.LatestReplay {
-				b.doubtFailed(failed, "an earlier step has been replayed, which may send it too")
+		for child := failed; child != nil && child.key > replayed; child = b.step(child.From) {
+			if child.From == id {
+				b.doubtFailed(failed, "a replay of an earlier step was ordered, which may send it too")
 			}
 		}
 	})

@@ -88,9 +88,6 @@ func (b *batch) queueAfter(s *stepRow, changes rules.Changes) {
 	for _, to := range changes.Queue {
 		next := b.newStep(s.job, s, to, changes.Via, c)
 		next.Forked = next.Forked || changes.Via == record.ViaNext && len(changes.Queue) > 1
-		if rules.KindOf(changes.Via).Requested {
-			s.LatestReplay = next.key
-		}
 		b.inherit(next, s)
 		if rules.InheritsDoubt(&next.Step, &s.Step) {
 			b.holdAfter(next)

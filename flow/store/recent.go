@@ -27,8 +27,10 @@ func (s *Store) Recent(ctx context.Context, source flow.Address, name string, si
 				if err != nil {
 					return nil, err
 				}
-				if file.Name == name && file.Payload != nil && flow.At(job.Flow, job.Source) == s.Names().Address(source) {
-					page = append(page, flow.Taken{Job: job.ID, Header: file.Header, Size: file.Payload.Bytes, SHA256: file.Payload.Sum})
+				if (name == "" || file.Name == name) && file.Payload != nil && flow.At(job.Flow, job.Source) == s.Names().Address(source) {
+					page = append(page, flow.Taken{
+						Job: job.ID, Name: file.Name, Arrived: job.Received, Header: file.Header, Size: file.Payload.Bytes, SHA256: file.Payload.Sum,
+					})
 				}
 			}
 		}

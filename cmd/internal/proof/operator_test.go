@@ -59,9 +59,9 @@ func needsOperator(connector string, f *flow.Failure) bool {
 	return f.Unknown && slices.Contains([]string{"to-folder", "to-sftp", "to-ftp", "to-s3", "to-kept", "quarantine"}, connector)
 }
 
-// mayBeTakenBefore says that a source could not tell whether it had removed the file.
+// mayBeTakenBefore says that a source could not tell whether it had removed the file, or answered its sender.
 func mayBeTakenBefore(f *flow.Failure) bool {
-	return f.Held && strings.Contains(f.Cause, "may have been removed")
+	return f.Held && (strings.Contains(f.Cause, "may have been removed") || strings.Contains(f.Cause, "a crash may have cut off"))
 }
 
 // decide returns the command for a step that needs the operator.
