@@ -54,14 +54,15 @@ func (t *tracker) filesLetter(i *incident) notify.Letter {
 			l.Standing += " " + fmt.Sprintf(format, fmt.Sprintf("%d of them", count))
 		}
 	}
-	if i.waitFault() == "" { // a further refusal comes with no retry
+	afterRetry := i.waitFault() == "" && !i.Held // a further refusal or a doubt comes with no retry
+	if afterRetry {
 		some(n.Again+n.Moved, "This is a new failure for %s, after a retry.")
 	}
 	some(n.Mended, "Since then the failure has been mended for %s.")
 	if i.Kind != kindResend {
 		some(n.Unknown, "The partner may have %s all the same.")
 	}
-	if n.Again+n.Moved == n.Count && i.waitFault() == "" {
+	if n.Again+n.Moved == n.Count && afterRetry {
 		l.Subject += " after a retry"
 	}
 

@@ -15,6 +15,8 @@ type Action struct {
 	// AskPartner says that the file may have arrived, which must be settled before a retry. The rules set
 	// it when a step throws. A connector calls [Failure.MayHaveDelivered] instead.
 	AskPartner bool `json:"ask_partner,omitempty" cbor:"4,keyasint,omitempty"`
+	// HasTwin says that the file has been put on its way a second time. If that one arrives, this one is canceled.
+	HasTwin bool `json:"has_twin,omitempty" cbor:"54,keyasint,omitempty"`
 	// OnlyWaits says that the step is a wait for an answer, whose retry sends nothing. The rules set it.
 	OnlyWaits bool `json:"only_waits,omitempty" cbor:"40,keyasint,omitempty"`
 	// SentBefore says that the file was delivered, and what has failed is a resend after a silence. The rules set it.
@@ -74,6 +76,9 @@ func (a Advice) Mend() string {
 	}
 	if !a.Next.AskPartner {
 		return a.Hint
+	}
+	if a.Next.HasTwin {
+		return strings.TrimSpace(a.Hint + " The file is on its way a second time: if that one is delivered, cancel this step.")
 	}
 	const ask = "An attempt may have delivered it: ask the partner before you retry. " +
 		"If it has arrived, use waybill confirm. If not, mend the cause."

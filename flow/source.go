@@ -127,7 +127,7 @@ type Arrival struct {
 	// Supersedes is a job of this source whose open steps the new job takes the place of. An item that
 	// is the same in both keeps its old steps: only those that have not delivered go again.
 	Supersedes string
-	// Repeats is a failed job of this source with the same name and bytes. Its retry could be a second copy, so it
+	// Repeats is a failed job of this source whose file this may be. Its retry could be a second copy, so it
 	// then waits for a person.
 	Repeats string
 	// Completes is a job of this source that took the same file when it was shorter. Its open steps are
@@ -140,7 +140,7 @@ type Arrival struct {
 
 // Proof shows a third party what a partner sent, and what we answered. Either file may be nil.
 type Proof struct {
-	// Signed is the partner's message with its signature.
+	// Signed is the partner's whole message, with any signature.
 	Signed  *File
 	Receipt *File
 }

@@ -60,11 +60,22 @@ func (r Remedy) Facts() []Fact {
 	if !r.Unknown || next.SentBefore || next.OnlyWaits {
 		return []Fact{r.retry("Fix")}
 	}
-	confirm := Fact{Label: "Fix", Text: "Ask the partner whether it has arrived. If it has, run:", Command: r.Command("confirm")}
-	if r.Count > 1 {
-		confirm.Text = "Ask the partner which have arrived. If all have, run this, or add --name for some:"
+	return []Fact{r.settlement(), r.retry("If not")}
+}
+
+// settlement ends steps whose files have arrived after all.
+func (r Remedy) settlement() Fact {
+	ask, askAll, verb := "Ask the partner whether it has arrived. If it has, run:", "Ask the partner which have arrived.", "confirm"
+	if r.action().HasTwin { // a confirmation would count two deliveries
+		ask, askAll, verb = "See whether the second one was delivered. If it was, run:", "See which of the second ones were delivered.", "cancel"
 	}
-	return []Fact{confirm, r.retry("If not")}
+	switch {
+	case r.Count > 1 && r.Items:
+		ask = askAll + " If all, run this. For some, give it their IDs in place of the flags:"
+	case r.Count > 1:
+		ask = askAll + " If all, run this, or add --name for some:"
+	}
+	return Fact{Label: "Fix", Text: ask, Command: r.Command(verb)}
 }
 
 // mends gives what is to be put right, one cause to a line.
@@ -135,7 +146,8 @@ func (r Remedy) withForkWarning(mend string) string {
 	if !slices.ContainsFunc(r.Advice, func(a flow.Advice) bool { return a.Next.Forked }) {
 		return mend
 	}
-	return "Other targets get this file too, and would get a corrected one as a second copy. See first who has it already.\n" + mend
+	return "Other targets get this file too, and would get a corrected one as a second copy. If one has it already, " +
+		"correct it in the source's error folder, or hand it to this partner alone. Only if none has:\n" + mend
 }
 
 // Mend is the remedy for the console, which has buttons in place of commands.

@@ -37,3 +37,14 @@ func TestConfirmInTheConsoleAndTheAPI(t *testing.T) {
 	job = s.await(s.submit("invoices/asking", "b.xml", "x"), record.StatusFailed)
 	s.contains(viaAPI(s, api.Confirm, engine.Request{IDs: []string{job}}).Results[0].Refusal, "needs the partner's answer")
 }
+
+func TestRetryingWhatThePartnerMayHaveAsks(t *testing.T) {
+	gateway := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusGatewayTimeout) }))
+	defer gateway.Close()
+	s := newConsole(t, smallFlows+"      vague: {type: http.send, url: \""+gateway.URL+"\", retry: {max_attempts: 1}}\n")
+	job := s.await(s.submit("invoices/vague", "a.xml", "x"), record.StatusFailed)
+	s.as("olga").post("/retry", "id", job).says("Retry 1 step?", "the partner may have it already")
+	if attempts := s.whole(job).Steps[0].Attempts; len(attempts) != 1 {
+		t.Errorf("%d attempts were made", len(attempts))
+	}
+}

@@ -4,6 +4,9 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"io"
+	"path"
+	"slices"
+	"strings"
 
 	"github.com/waybill-flow/waybill/connectors/mail/internal/attachment"
 	"github.com/waybill-flow/waybill/flow"
@@ -96,12 +99,17 @@ func (c contents) sealed(m mail) *flow.Failure {
 	case c.Encrypted:
 		return flow.Fail(flow.Rejected, "the mail %s has an encrypted part, which Waybill cannot open", m).
 			WithHint("Ask the sender to send it again unencrypted, or to attach a file that is encrypted for pgp.decrypt.")
+	case slices.ContainsFunc(c.unwanted, isOutlookMail):
+		return flow.Fail(flow.Rejected, "the mail %s has another mail attached as a .msg file, which only Outlook can open", m).
+			WithHint("If files in it are needed, ask the sender to attach them directly.")
 	case c.BareMail:
 		return flow.Fail(flow.Rejected, "the mail %s has another mail attached, which holds no file, and whose text Waybill does not take", m).
 			WithHint("If that text is needed, ask the sender to attach it as a file.")
 	}
 	return nil
 }
+
+func isOutlookMail(name string) bool { return strings.EqualFold(path.Ext(name), ".msg") }
 
 // refusal says why the mail's attachments cannot go on, or returns nil.
 func (c contents) refusal(m mail) *flow.Failure {

@@ -1,6 +1,7 @@
 package mail_test
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -112,5 +113,20 @@ func TestCheckRefusesMailThatGoesRound(t *testing.T) {
 		if (cfg == nil) != refused || strings.Contains(fmt.Sprint(problems), "cycle") != refused {
 			t.Errorf("with move_to: %s the problems are %v", back, problems)
 		}
+	}
+}
+
+func aDeletedMailIsKeptWithItsJob(t *testing.T, server *imaptest.Server) {
+	account := server.NewAccount(t)
+	sent := imaptest.Compose(supplier, "two", file("a.xml"), file("terms.pdf"))
+	must(t, account.Deliver(sent))
+	r := enginetest.Start(t, "flows:\n f:\n  connectors:\n   out: {type: test.send}\n   in: {type: mail.receive, next: out, "+
+		strings.ReplaceAll(account.SettingsAt(server.Addr), "\n", ", ")+"after: delete, include: '*.xml'}", mail.Receive)
+	r.Advance(0)
+	want(t, "INBOX", subjects(t, account, "INBOX"))
+	proof, err := r.Store().Proof(t.Context(), r.Jobs(store.Filter{})[0].ID)
+	must(t, err)
+	if proof.Signed == nil || proof.Signed.Payload.SHA256() != sha256.Sum256(sent) {
+		t.Errorf("the job has kept %+v", proof.Signed)
 	}
 }

@@ -36,7 +36,7 @@ func readEnvelope(r io.Reader) (envelope, error) {
 	if err != nil {
 		return envelope{}, err
 	}
-	date, _ := netmail.ParseDate(header.Get("Date"))
+	date, _ := netmail.ParseDate(americanZones.Replace(header.Get("Date")))
 	return envelope{
 		from:      strings.ToLower(oneLine(senderIn(asUTF8(header.Get("From"))))),
 		subject:   oneLine(entity.DecodeWords(header.Get("Subject"))),
@@ -44,6 +44,10 @@ func readEnvelope(r io.Reader) (envelope, error) {
 		date:      date,
 	}, nil
 }
+
+// americanZones are the names that RFC 5322 defines. The time package knows only the machine's own.
+var americanZones = strings.NewReplacer(" EDT", " -0400", " EST", " -0500", " CDT", " -0500", " CST", " -0600",
+	" MDT", " -0600", " MST", " -0700", " PDT", " -0700", " PST", " -0800")
 
 // addresses takes a display name in any character set, since only the address counts.
 var addresses = netmail.AddressParser{WordDecoder: &mime.WordDecoder{

@@ -14,7 +14,7 @@ import (
 // A haul is what was taken from a mail. It knows the mail when the fingerprint cannot: after a mail program has
 // rewritten it, or at another source.
 type haul struct {
-	// Envelope is a digest of the envelope, or "" for a mail without a Message-ID.
+	// Envelope is a digest of the envelope but for the subject, which people edit. It is "" for a mail without a Message-ID.
 	Envelope string `json:"envelope,omitempty"`
 	// Files are digests of the attachments that went into the job.
 	Files []string `json:"files,omitempty"`
@@ -25,7 +25,7 @@ func shortDigest(sum []byte) string { return hex.EncodeToString(sum[:16]) }
 func (d *download) haul() haul {
 	h := haul{Files: d.digests}
 	if d.messageID != "" {
-		sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %d", d.messageID, d.from, d.subject, d.date.Unix()))
+		sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %d", d.messageID, d.from, d.date.Unix()))
 		h.Envelope = shortDigest(sum[:])
 	}
 	return h

@@ -146,7 +146,7 @@ func storeFailure(err error) error {
 // recognize looks among the missing mails for one that has only got a new UID. It is the same if it
 // arrived at the same time, or if the mailbox was renumbered since the last pass. Any other with that
 // fingerprint is a twin: this may be that mail, or a second one like it. Each memory serves one mail.
-func (all *memories) recognize(m mail, fingerprint string) (same, twin *memory) {
+func (all *memories) recognize(m mail, fingerprint, after string) (same, twin *memory) {
 	candidates := all.missing[fingerprint]
 	i := slices.IndexFunc(candidates, func(c *memory) bool { return !c.Cleared && c.At.Arrived == m.Arrived })
 	if i < 0 {
@@ -171,8 +171,8 @@ func (all *memories) recognize(m mail, fingerprint string) (same, twin *memory) 
 	if original := all.taken[fingerprint]; original != nil {
 		return nil, original
 	}
-	// A cleared mail that somebody moves back, to have it taken again, keeps its time of arrival.
-	movedBack := slices.ContainsFunc(candidates, func(c *memory) bool { return c.At.Arrived == m.Arrived })
+	// A cleared mail that somebody moves back, to have it taken again, keeps its time of arrival. So does a deleted one that is restored.
+	movedBack := after == afterMove && slices.ContainsFunc(candidates, func(c *memory) bool { return c.At.Arrived == m.Arrived })
 	if i := slices.IndexFunc(candidates, func(c *memory) bool { return c.Cleared }); i >= 0 && !movedBack {
 		return nil, candidates[i]
 	}

@@ -196,3 +196,27 @@ func anAttachedMailWithoutFilesIsTold(t *testing.T, server *imaptest.Server) {
 		t.Errorf("reports: %+v", reports)
 	}
 }
+
+func aDeletedMailThatIsRestoredIsHeld(t *testing.T, server *imaptest.Server) {
+	r := newRig(t, server, "after: delete\n")
+	original := invoice("a.xml")
+	for range 2 {
+		must(t, r.Append("INBOX", original, monday))
+		r.poll()
+	}
+	if jobs := r.in.Jobs(); len(jobs) != 2 || jobs[0].Hold != nil || jobs[1].Hold == nil {
+		t.Errorf("got %+v, want the second held", jobs)
+	}
+}
+
+func anEditedSubjectMakesNoJob(t *testing.T, server *imaptest.Server) {
+	r := newRig(t, server, "after: keep\nmailbox: In\n")
+	original := invoice("a.xml")
+	r.rebuild("In", monday, original)
+	r.poll()
+	edited := strings.Replace(string(original), "Subject: ", "Subject: [PAID] ", 1)
+	r.rebuild("In", monday, []byte(edited))
+	r.poll()
+	r.wantIn("In", "[PAID] a.xml")
+	r.wantJobs("a.xml")
+}

@@ -169,6 +169,9 @@ func TestReceiving(t *testing.T) {
 		"sources that move to each other":   mailThatWouldGoRoundStays,
 		"a mail that keeps coming back":     mailThatKeepsComingBackStays,
 		"retried after a rename":            retriedAfterARename,
+		"a deleted mail is kept":            aDeletedMailIsKeptWithItsJob,
+		"a deleted mail is restored":        aDeletedMailThatIsRestoredIsHeld,
+		"an edited subject":                 anEditedSubjectMakesNoJob,
 	} {
 		// One at a time: with handshakes for one certificate at once, the race detector faults the cache of crypto/tls.
 		t.Run(name, func(t *testing.T) { test(t, server) })

@@ -7,8 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/bmatcuk/doublestar/v4"
-
 	"github.com/waybill-flow/waybill/connectors/kit/files"
 	"github.com/waybill-flow/waybill/flow"
 	"github.com/waybill-flow/waybill/flow/plumbing/netcheck"
@@ -16,8 +14,9 @@ import (
 
 // The values of `after` beside delete.
 const (
-	afterMove = "move"
-	afterKeep = "keep"
+	afterMove   = "move"
+	afterKeep   = "keep"
+	afterDelete = "delete"
 )
 
 const (
@@ -112,9 +111,7 @@ func (s *settings) Check(site flow.Site) []flow.Problem {
 		}
 	}
 	for _, pattern := range s.Include {
-		if !doublestar.ValidatePattern(pattern) {
-			refuse("include", "%q is not a valid pattern; close its brackets, or put \\ before them", pattern)
-		}
+		problems = append(problems, files.PatternProblems("include", pattern)...)
 	}
 	switch {
 	case s.After == afterMove && s.MoveTo == "":

@@ -3,6 +3,7 @@ package mail
 import (
 	"cmp"
 	"context"
+	"io"
 	"sync"
 	"time"
 
@@ -17,12 +18,27 @@ type download struct {
 	contents
 	files  []flow.File
 	staged []flow.Staged
+	// whole is the mail itself, if it is to be deleted. Its text, or what passes for a logo, may yet be needed.
+	whole *flow.File
 }
 
 func (d *download) discard() {
 	for _, payload := range d.staged {
 		payload.Discard()
 	}
+}
+
+// stageWhole returns a reader of what it has staged.
+func (p *pass) stageWhole(ctx context.Context, d *download, body io.Reader) (io.ReadCloser, error) {
+	if p.After != afterDelete {
+		return io.NopCloser(body), nil
+	}
+	payload, err := p.in.Stage(ctx, body)
+	if err != nil {
+		return nil, err
+	}
+	d.whole, d.staged = &flow.File{Name: "mail.eml", Payload: payload}, append(d.staged, payload)
+	return payload.Open()
 }
 
 // take makes jobs of those of the mails that are wanted.
@@ -118,16 +134,19 @@ func (p *pass) download(ctx context.Context, m mail, body *literal) (*download, 
 		d.files, d.staged = append(d.files, f), append(d.staged, payload)
 		return nil
 	}
-	var err error
-	d.contents, err = p.readMail(m, body, stage)
+	content, err := p.stageWhole(ctx, d, body)
+	if err != nil {
+		return d, err
+	}
+	defer content.Close()
+	d.contents, err = p.readMail(m, content, stage)
 	if err != nil {
 		return d, err
 	}
 	if err := body.finish(); err != nil || !p.session.needsBinary(d.contents) {
 		return d, err
 	}
-	d.discard()
-	d.files, d.staged = nil, nil
+	d.files = nil
 	d.contents, err = p.readBinary(ctx, m, stage)
 	return d, err
 }
@@ -136,7 +155,7 @@ func (p *pass) download(ctx context.Context, m mail, body *literal) (*download, 
 type commit func(context.Context) (*memory, error)
 
 func (p *pass) decide(ctx context.Context, d *download) (commit, error) {
-	same, twin := p.memories.recognize(d.mail, d.fingerprint)
+	same, twin := p.memories.recognize(d.mail, d.fingerprint, p.After)
 	if same != nil {
 		same.At, same.Missed = d.position, time.Time{}
 		return func(ctx context.Context) (*memory, error) { return same, p.memories.save(ctx, same) }, nil
@@ -195,7 +214,7 @@ func (p *pass) goesRound(d *download) *flow.Failure {
 }
 
 func holdAsCopy(m mail, original string) *flow.Failure {
-	return flow.Fail(flow.Denied, "the mail %s has the same Message-ID, sender, subject and date as %s, and no other attachments", m, original).
+	return flow.Fail(flow.Denied, "the mail %s has the same Message-ID, sender and date as %s, and no other attachments", m, original).
 		WithHint("Cancel this job if it is the same mail. A retry delivers it again.")
 }
 
@@ -204,11 +223,15 @@ func (p *pass) accept(ctx context.Context, d *download, hold *flow.Failure) (*me
 		d.noteLeftOut(f)
 	}
 	arrival := flow.Arrival{Files: d.files, Key: keyOf(d.position, d.fingerprint), Lasting: true, Ref: d.messageID, Hold: hold}
+	arrival.Proof.Signed = d.whole
 	taken := note{At: d.position, Haul: d.haul()}
 	arrival.Answer = taken.encode()
 	accepted, err := p.in.Accept(ctx, arrival)
 	if err != nil {
 		return nil, err
+	}
+	if len(d.unwanted) > 0 || d.Logos > 0 {
+		p.env.Log.Info("left out part of a mail", "job", accepted.Job, "files", d.leftOut().String(), "logos", d.Logos)
 	}
 	if f := d.sealed(d.mail); f != nil && !accepted.Duplicate {
 		p.env.Trouble.Report(troubleSealed.Name, d.String(), f)

@@ -98,7 +98,7 @@ func (in intake) doubtRepeated(ctx context.Context, a flow.Arrival) error {
 	if err != nil || len(known) > 0 { // a known key makes no new job
 		return err
 	}
-	return in.engine.store.DoubtFailed(ctx, a.Repeats, "the same file has come again as a new job")
+	return in.engine.store.DoubtFailed(ctx, a.Repeats, "the file, or a version of it, has come again as a new job")
 }
 
 // stage stores a file's body, or finds the payload that the engine already holds.

@@ -20,15 +20,17 @@ func (m Machine) yieldToReplay(s *record.Step) Changes {
 	return changes
 }
 
-// DoubtFailed has a person ask the partner before a failed step goes again. It stays failed, since nothing
-// shows that its message has arrived. Its alert is renewed, and its red path is not.
-func (m Machine) DoubtFailed(s *record.Step, why string) Changes {
+// DoubtFailed has a person decide about a failed step whose message is put on its way a second time.
+func (m Machine) DoubtFailed(s *record.Step, why string) Changes { return m.doubtFailed(s, why, true) }
+
+// doubtFailed leaves the step failed, since nothing shows that its message has arrived. Its alert is renewed, and its red path is not.
+func (m Machine) doubtFailed(s *record.Step, why string, hasTwin bool) Changes {
 	if !m.wouldSendAgain(s) || KindOf(s.Via).Malformed || s.Failure.Held && s.Failure.Unknown {
 		return Changes{}
 	}
 	f := *s.Failure
 	f.Cause += "; " + why
-	f.Held, f.Unknown, f.Next.AskPartner = true, true, true
+	f.Held, f.Unknown, f.Next.AskPartner, f.Next.HasTwin = true, true, true, hasTwin
 	s.Failure, s.Cycle.Unknown = &f, true
 	m.log(s, record.Event{Type: record.EventFailed, Detail: describe(&f)})
 	if !s.Thrown || !m.Alerts {

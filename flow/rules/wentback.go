@@ -72,7 +72,7 @@ func (w *WentBack) HoldStep(m Machine, s *record.Step) Changes {
 		return Changes{} // a listing delivers nothing
 	}
 	if s.State == record.Failed {
-		return m.DoubtFailed(s, w.lead()+", and does not know whether it has been retried since")
+		return m.doubtFailed(s, w.lead()+", and does not know whether it has been retried since", false)
 	}
 	changes := m.Recover(s)
 	if s.State.Waiting() || s.InOpenBatch() { // the members of a closed one follow its job

@@ -30,7 +30,8 @@ func (a *app) exportCommand() *cobra.Command {
 		Short: "Write out the payloads and receipts of a job or a step",
 		Long: `Write the file that arrived into a folder. Payloads that differ from it, and
 partners' receipts, go into a subfolder for each connector. So do the
-signed message that an AS2 partner sent, and our receipt for it.
+signed message that an AS2 partner sent, our receipt for it, and a mail that
+was deleted.
 
 Nothing is overwritten: a name that is taken gets a number.`,
 		Example: `  waybill export 019b7d4e-52a1-7c3e-8000-000004000000

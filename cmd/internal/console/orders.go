@@ -155,7 +155,7 @@ func (c *console) orderAtOnce(v *visit, a stepAction) (*page, error) {
 	if err != nil {
 		return nil, err
 	}
-	if answer.Changed > 1 || slices.ContainsFunc(answer.Results, func(r engine.Result) bool { return r.Fate.NeedsForce() || r.Fate == store.FateChanged }) {
+	if answer.Changed > 1 || slices.ContainsFunc(answer.Results, needsAsking) {
 		return v.redirect(question)
 	}
 	if answer.Changed == 1 {
@@ -167,6 +167,11 @@ func (c *console) orderAtOnce(v *visit, a stepAction) (*page, error) {
 		return v.redirect(question)
 	}
 	return c.tell(v, a, answer)
+}
+
+// needsAsking says that a step is not as it was shown, or that sending it may be late or a second copy.
+func needsAsking(r engine.Result) bool {
+	return r.Fate.NeedsForce() || r.Fate == store.FateChanged || r.Fate == store.FateReady && r.Note != ""
 }
 
 // tell leads back to the page that the operator came from, and says there what the order did.

@@ -192,17 +192,20 @@ func TestAFileMovedBackByHandIsNotAlsoRequeued(t *testing.T) {
 	})
 }
 
-func TestOnlyTheSameFilePutsAFailedJobInDoubt(t *testing.T) {
+func TestOnlyAFileThatMayBeTheSamePutsAFailedJobInDoubt(t *testing.T) {
 	for name, c := range map[string]struct {
 		removeCopy    bool
 		name, content string
 		failed        int
 		held          bool
 	}{
-		"put back while stopped":  {true, "a.xml", "original", 1, true},
-		"the copy is still there": {false, "a.xml", "original", 1, true},
-		"other bytes":             {true, "a.xml", "the next day's", 1, false},
-		"another name":            {true, "b.xml", "original", 1, false},
+		"put back while stopped":   {true, "a.xml", "original", 1, true},
+		"the copy is still there":  {false, "a.xml", "original", 1, true},
+		"the next day's":           {false, "a.xml", "other", 1, false},
+		"another with equal bytes": {false, "b.xml", "original", 1, false},
+		"corrected and put back":   {true, "a.xml", "corrected", 1, true},
+		"renamed and put back":     {true, "b.xml", "original", 1, true},
+		"another, after a delete":  {true, "b.xml", "other", 1, false},
 	} {
 		f := newFailing(t, place{"folder", "", filestest.Dir(t.TempDir())}, "enabled: false")
 		f.Close()

@@ -5,6 +5,7 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
+	"regexp"
 	"strings"
 	"time"
 
@@ -72,9 +73,8 @@ func (t SourceSettings[P]) Problems(h PollSettings) []flow.Problem {
 	}
 	checkPatterns := func(key string, patterns []string) {
 		for _, pattern := range patterns {
-			if !doublestar.ValidatePattern(pattern) {
-				add(key, "%q is not a valid pattern; close its brackets, or put \\ before them", pattern)
-			} else if key == "include" && !t.Recursive && strings.Contains(strings.TrimPrefix(pattern, "**/"), "/") {
+			problems = append(problems, PatternProblems(key, pattern)...)
+			if key == "include" && !t.Recursive && strings.Contains(strings.TrimPrefix(pattern, "**/"), "/") {
 				add(key, "%q looks in sub-folders; add recursive: true", pattern)
 			}
 		}
@@ -159,4 +159,22 @@ func (p TargetSettings[P]) Traits(c CollisionSettings, workers int) flow.Traits 
 // IncludesDotFiles says that an include pattern spells out a file or folder that begins with a dot.
 func (t SourceSettings[P]) IncludesDotFiles() bool {
 	return slices.ContainsFunc(t.Include, func(pattern string) bool { return strings.Contains("/"+pattern, "/.") })
+}
+
+var (
+	bareEnding = regexp.MustCompile(`^\.\w+$`)
+	twoInOne   = regexp.MustCompile(`^[^{]*[,;|] *\*\.`)
+)
+
+// PatternProblems checks one pattern of the key include or exclude.
+func PatternProblems(key, pattern string) []flow.Problem {
+	switch {
+	case !doublestar.ValidatePattern(pattern):
+		return []flow.Problem{{Key: key, Text: fmt.Sprintf("%q is not a valid pattern; close its brackets, or put \\ before them", pattern)}}
+	case twoInOne.MatchString(pattern):
+		return []flow.Problem{{Key: key, Warning: true, Text: fmt.Sprintf(`%q counts as one pattern; write several as a list, such as ["*.xml", "*.pdf"]`, pattern)}}
+	case key == "include" && bareEnding.MatchString(pattern):
+		return []flow.Problem{{Key: key, Warning: true, Text: fmt.Sprintf(`%q fits only that whole name; for an ending, write "*%[1]s"`, pattern)}}
+	}
+	return nil
 }

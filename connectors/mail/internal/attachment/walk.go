@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -24,6 +25,9 @@ const (
 
 // maxLogo is the size above which a picture in the text may be a scanned document.
 const maxLogo = 256 << 10
+
+// fileName tells a description that is a file's name from one such as "Mail message body".
+var fileName = regexp.MustCompile(`^[\w-][\w. -]{0,200}\.[a-zA-Z]\w{1,4}$`)
 
 // A File is an attachment.
 type File struct {
@@ -106,6 +110,9 @@ func (w *walker) entity(r io.Reader, at place) error {
 	}}
 	p := part{place: at, header: header, name: strings.TrimRight(strings.TrimSpace(described.FileName()), ". "), body: body}
 	p.mediaType, _ = described.Type()
+	if description := header.Get("Content-Description"); p.name == "" && fileName.MatchString(description) {
+		p.name = description
+	}
 	disposition, _ := entity.ParseValue(header.Get("Content-Disposition"))
 	p.attached = disposition == "attachment"
 	switch {
@@ -172,7 +179,7 @@ func (w *walker) leaf(p part) error {
 	}
 	encoded := p.encoded || content != p.body
 	content = p.checked(content)
-	if p.mediaType == "message/rfc822" || p.mediaType == "message/global" {
+	if p.mediaType == "message/rfc822" || p.mediaType == "message/global" || strings.EqualFold(path.Ext(p.name), ".eml") {
 		return w.innerMail(p, content, encoded)
 	}
 	if !encoded {
