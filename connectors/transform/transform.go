@@ -51,6 +51,7 @@ func (t *transformer) Process(ctx context.Context, m flow.Message, emit flow.Emi
 	scope := expression.NewScope(ctx, m)
 	defer scope.Close()
 	var out bytes.Buffer
+	out.Grow(int(min(m.Payload.Size(), 4<<10))) // most results are about as long as their input
 	if t.Template.IsZero() {
 		err = t.writeFields(scope, &out)
 	} else {

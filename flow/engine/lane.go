@@ -236,6 +236,7 @@ func (l *lane) launch(claims []*store.Claim, now time.Time) {
 func (l *lane) work(b *binding, attempts []*attempt) {
 	e := l.engine
 	defer e.tasks.done()
+	growStack()
 	endings := perform(b, attempts)
 	if b != nil {
 		b.attempts.Done()

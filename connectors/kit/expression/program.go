@@ -22,6 +22,9 @@ type program struct {
 	// number is set if the whole expression is one, so that 1.50 keeps its digits.
 	number                          json.Number
 	readsItem, usesStatus, isAnswer bool
+	// isPath says that the whole expression is path.
+	isPath bool
+	path   jsonPath
 }
 
 // String returns the expression as it was written.
@@ -49,6 +52,7 @@ func (p *program) compile(source string, env any, options ...expr.Option) error 
 	if err := cmp.Or(binder.err, reviewer.err, err); err != nil {
 		return explain(err, env)
 	}
+	p.path, p.isPath = onlyPath(tree.Node)
 	p.readsItem = used.names["item"] || used.names["$env"]
 	p.usesStatus = used.names["status"]
 	_, p.isAnswer = env.(answerFacts)

@@ -44,6 +44,11 @@ func (v Value) Data(s *Scope) (Data, error) {
 	if v.IsZero() {
 		return Data{}, nil
 	}
+	if v.isPath {
+		if data, found := s.pick(v.path); found {
+			return data, nil
+		}
+	}
 	result, err := v.run(s)
 	if err != nil {
 		return Data{}, s.failure("cannot compute "+v.source, err)
