@@ -17,6 +17,10 @@ func TestARemedyIsOneNextStep(t *testing.T) {
 		{Remedy{Class: flow.Rejected, Advice: advice("Raise max_size.", flow.Action{Retry: true})}, "Raise max_size. Reload if that changed the flow file, then run:\nwaybill retry X"},
 		{Remedy{Class: flow.Rejected, Advice: advice("Have it sent again.", flow.Action{})}, "Have it sent again."},
 		{Remedy{Class: flow.Rejected}, "Send in a corrected file."},
+		{
+			Remedy{Class: flow.Temporary, Unknown: true, Advice: advice("", flow.Action{AskPartner: true, HasTwin: true})},
+			"See whether the second one was delivered. If it was, run:\nwaybill cancel X\nCheck that the trouble has passed. Then run:\nwaybill retry X",
+		},
 		{Remedy{Class: flow.Rejected, Advice: advice("", flow.Action{Retry: true, Malformed: true})}, "Send in a corrected file, without the items that were delivered."},
 		{Remedy{Class: flow.Rejected, Advice: advice("", flow.Action{AfterDelivery: true})}, "Have the cause removed. To repeat only this step, run:\nwaybill retry X"},
 		{

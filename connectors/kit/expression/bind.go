@@ -25,6 +25,7 @@ const (
 	ifNumber    = "_number"
 	toReckon    = "_reckon"
 	toCalculate = "_calculate"
+	toSum       = "_sum"
 	toRead      = "_read"
 	toLookUp    = "_lookUp"
 	toTest      = "_test"
@@ -39,6 +40,7 @@ var functions = []expr.Option{
 	expr.Function(ifNumber, func(a ...any) (any, error) { return numberIfAny(a[0]), nil }),
 	expr.Function(toReckon, func(a ...any) (any, error) { return forReckoning(a[0]), nil }),
 	expr.Function(toCalculate, func(a ...any) (any, error) { return calculate(a[0].(string), a[1], a[2]) }),
+	expr.Function(toSum, func(a ...any) (any, error) { return sum(a[0]) }),
 	expr.Function(toRead, func(a ...any) (any, error) { return a[1].(reading)(a[0].(*Scope)) }, new(func(any, any) string)),
 	expr.Function(toLookUp, lookUp, new(func(any, string, string) string)),
 	expr.Function(toTest, func(a ...any) (any, error) { return a[1].(test)(a[0].(*Scope)) }, new(func(any, any) bool)),

@@ -61,10 +61,13 @@ func wantResults(t *testing.T, payload string, results map[string]string) {
 
 func TestWholeNumbersDoNotWrapAround(t *testing.T) {
 	wantResults(t, `{"n": 5000000000000000000}`, map[string]string{
-		`json.n + 1`:         "5000000000000000001",
-		`json.n + json.n`:    "rejected: the result 1e+19 is too large to be exact",
-		`-json.n - json.n`:   "rejected: the result -1e+19 is too large to be exact",
-		`(json.n + 0) * 100`: "rejected: the result 5e+20 is too large to be exact",
+		`json.n + 1`:            "5000000000000000001",
+		`json.n + json.n`:       "rejected: the result 1e+19 is too large to be exact",
+		`sum([json.n, json.n])`: "rejected: the result 1e+19 is too large to be exact",
+		`sum(1..3, # * 2)`:      "12",
+		`sum([])`:               "0",
+		`-json.n - json.n`:      "rejected: the result -1e+19 is too large to be exact",
+		`(json.n + 0) * 100`:    "rejected: the result 5e+20 is too large to be exact",
 	})
 }
 

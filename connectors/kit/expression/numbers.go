@@ -2,6 +2,7 @@ package expression
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"math"
 	"reflect"
@@ -50,6 +51,11 @@ func (reckoner) Visit(node *ast.Node) {
 				reckon(&n.Arguments[i])
 			}
 		}
+		if n.Name == "sum" && len(n.Arguments) == 1 {
+			*node = call(toSum, n.Arguments[0])
+		} else if n.Name == "sum" {
+			*node = call(toSum, &ast.BuiltinNode{Name: "map", Arguments: n.Arguments})
+		}
 	}
 }
 
@@ -66,6 +72,19 @@ func calculate(operator string, a, b any) (any, error) {
 		return nil, fmt.Errorf("the result %v is too large to be exact", roughly)
 	}
 	return result, nil
+}
+
+// sum is expr's, by way of calculate.
+func sum(list any) (total any, err error) {
+	terms := reflect.ValueOf(list)
+	if terms.Kind() != reflect.Slice {
+		return nil, errors.New("sum takes a list")
+	}
+	total = 0
+	for i := 0; i < terms.Len() && err == nil; i++ {
+		total, err = calculate("+", total, terms.Index(i).Interface())
+	}
+	return total, err
 }
 
 func reckon(node *ast.Node) {
