@@ -43,7 +43,7 @@ func TestRetryingWhatThePartnerMayHaveAsks(t *testing.T) {
 	defer gateway.Close()
 	s := newConsole(t, smallFlows+"      vague: {type: http.send, url: \""+gateway.URL+"\", retry: {max_attempts: 1}}\n")
 	job := s.await(s.submit("invoices/vague", "a.xml", "x"), record.StatusFailed)
-	s.as("olga").post("/retry", "id", job).says("Retry 1 step?", "the partner may have it already")
+	s.as("olga").post("/retry", "id", job).says("Retry 1 step?", "may have been delivered")
 	if attempts := s.whole(job).Steps[0].Attempts; len(attempts) != 1 {
 		t.Errorf("%d attempts were made", len(attempts))
 	}

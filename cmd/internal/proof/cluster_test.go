@@ -265,7 +265,7 @@ func (c *cluster) restartDatabase() {
 			return status == http.StatusServiceUnavailable
 		})
 	}
-	time.Sleep(2 * time.Second)
+	time.Sleep(2 * time.Second) // the length of the outage
 	must(c.t, c.database.Resume())
 	back := time.Now()
 	c.awaitReady()

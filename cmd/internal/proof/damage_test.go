@@ -279,7 +279,7 @@ func TestTooFewDescriptors(t *testing.T) {
 		defer conn.Close()
 	}
 	eventually(t, "the log names the cause", func() bool { return strings.Contains(n.log.String(), "too many open files") })
-	time.Sleep(2 * time.Second)
+	time.Sleep(2 * time.Second) // the length of the outage
 	must(t, unix.Prlimit(n.process.Pid, unix.RLIMIT_NOFILE, &usual, nil))
 
 	n.accept(p.expect("after", 100<<10))
