@@ -36,6 +36,7 @@ var (
 	grownNotHeld    = mutation{"connectors/kit/files/linger.go", "arrival.Completes = l.job", "arrival.Completes = \"\""}
 	forgetsUnlisted = mutation{"connectors/kit/files/memory.go", "now.Sub(m.Missing) >= patience", "patience > 0"}
 	renamedIsNew    = mutation{"flow/rules/catalog_match.go", "\tm.bySettings()\n", ""}
+	mailNotKept     = mutation{"connectors/mail/take.go", "Key: keyOf(d.position, d.fingerprint), Lasting: true, ", ""}
 	s3Repeats       = mutation{"connectors/s3/send.go", "if last.Writes > 0 {", "if false {"}
 )
 
@@ -104,12 +105,16 @@ func TestCrashesCatchMutants(t *testing.T) {
 		{"settled", notSettled, 10, "stuck: the member"},
 		{"interchange", partNotKept, 20, "doubled: edi-orders"},
 		{"s3", s3Repeats, 40, "doubled: to-s3"},
+		{"mail", mailNotKept, 10, "doubled: mailed"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			mutant := c.build(t)
 			w := newWorld(t, 1)
-			if c.mutation == s3Repeats {
+			switch c.mutation {
+			case s3Repeats:
 				w.addFTPAndS3()
+			case mailNotKept:
+				w.addMailboxes()
 			}
 			caught(t, w.crash(mutant, c.kills, 10*time.Second), c.want)
 		})
