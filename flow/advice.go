@@ -15,7 +15,7 @@ type Action struct {
 	// AskPartner says that the file may have arrived, which must be settled before a retry. The rules set
 	// it when a step throws. A connector calls [Failure.MayHaveDelivered] instead.
 	AskPartner bool `json:"ask_partner,omitempty" cbor:"4,keyasint,omitempty"`
-	// HasTwin says that the file has been put on its way a second time. If that one arrives, this one is canceled.
+	// HasTwin says that the file may be on its way a second time. Only an order for this very step retries it.
 	HasTwin bool `json:"has_twin,omitempty" cbor:"54,keyasint,omitempty"`
 	// OnlyWaits says that the step is a wait for an answer, whose retry sends nothing. The rules set it.
 	OnlyWaits bool `json:"only_waits,omitempty" cbor:"40,keyasint,omitempty"`
@@ -78,7 +78,7 @@ func (a Advice) Mend() string {
 		return a.Hint
 	}
 	if a.Next.HasTwin {
-		return strings.TrimSpace(a.Hint + " The file is on its way a second time: if that one is delivered, cancel this step.")
+		return strings.TrimSpace(a.Hint + " If the later one takes its place, cancel this step. Retry it only if both are meant to go.")
 	}
 	const ask = "An attempt may have delivered it: ask the partner before you retry. " +
 		"If it has arrived, use waybill confirm. If not, mend the cause."

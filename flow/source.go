@@ -127,15 +127,21 @@ type Arrival struct {
 	// Supersedes is a job of this source whose open steps the new job takes the place of. An item that
 	// is the same in both keeps its old steps: only those that have not delivered go again.
 	Supersedes string
-	// Repeats is a failed job of this source whose file this may be. Its retry could be a second copy, so it
-	// then waits for a person.
-	Repeats string
+	// Repeats are failed jobs of this source whose file this may be. Their retry could be a second copy, so they
+	// then wait for a person.
+	Repeats []FailedTwin
 	// Completes is a job of this source that took the same file when it was shorter. Its open steps are
 	// superseded. If any of it may have been delivered, the new job is held, and says who got what.
 	Completes string
 	// Hold, unless it is nil, is why the files must wait for a person. Each becomes a failed step at the
 	// source, which `retry` sends down the blue path.
 	Hold *Failure
+}
+
+// A FailedTwin is a failed job whose file has the name or the bytes of a new one.
+type FailedTwin struct {
+	Job       string
+	SameBytes bool
 }
 
 // Proof shows a third party what a partner sent, and what we answered. Either file may be nil.

@@ -54,6 +54,9 @@ func (r Remedy) Facts() []Fact {
 	if !r.Retries() {
 		return []Fact{r.correction()}
 	}
+	if next.HasTwin {
+		return r.choiceOfTwins()
+	}
 	if next.OneByOne && r.Count > 1 {
 		return []Fact{{Label: "Fix", Text: r.mends() + " To list them, run:", Command: r.Command("deliveries")}}
 	}
@@ -65,17 +68,27 @@ func (r Remedy) Facts() []Fact {
 
 // settlement ends steps whose files have arrived after all.
 func (r Remedy) settlement() Fact {
-	ask, askAll, verb := "Ask the partner whether it has arrived. If it has, run:", "Ask the partner which have arrived.", "confirm"
-	if r.action().HasTwin { // a confirmation would count two deliveries
-		ask, askAll, verb = "See whether the second one was delivered. If it was, run:", "See which of the second ones were delivered.", "cancel"
-	}
+	const askAll = "Ask the partner which have arrived."
+	ask := "Ask the partner whether it has arrived. If it has, run:"
 	switch {
 	case r.Count > 1 && r.Items:
 		ask = askAll + " If all, run this. For some, give it their IDs in place of the flags:"
 	case r.Count > 1:
 		ask = askAll + " If all, run this, or add --name for some:"
 	}
-	return Fact{Label: "Fix", Text: ask, Command: r.Command(verb)}
+	return Fact{Label: "Fix", Text: ask, Command: r.Command("confirm")}
+}
+
+// choiceOfTwins does not ask whether the later one was delivered: if it has failed too, it has an alert of its own.
+func (r Remedy) choiceOfTwins() []Fact {
+	if r.Count > 1 {
+		text := "Compare each with its later one. Cancel those that are replaced, and retry by its own ID any that is meant to go as well. To list them, run:"
+		return []Fact{{Label: "Fix", Text: text, Command: r.Command("deliveries")}}
+	}
+	return []Fact{
+		{Label: "Fix", Text: "Compare it with the later one. If that takes its place, run:", Command: r.Command("cancel")},
+		{Label: "If not", Text: "If both are meant to go, run:", Command: r.Command("retry") + " --force"},
+	}
 }
 
 // mends gives what is to be put right, one cause to a line.

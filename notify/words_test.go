@@ -19,7 +19,7 @@ func TestARemedyIsOneNextStep(t *testing.T) {
 		{Remedy{Class: flow.Rejected}, "Send in a corrected file."},
 		{
 			Remedy{Class: flow.Temporary, Unknown: true, Advice: advice("", flow.Action{AskPartner: true, HasTwin: true})},
-			"See whether the second one was delivered. If it was, run:\nwaybill cancel X\nCheck that the trouble has passed. Then run:\nwaybill retry X",
+			"Compare it with the later one. If that takes its place, run:\nwaybill cancel X\nIf both are meant to go, run:\nwaybill retry X --force",
 		},
 		{Remedy{Class: flow.Rejected, Advice: advice("", flow.Action{Retry: true, Malformed: true})}, "Send in a corrected file, without the items that were delivered."},
 		{Remedy{Class: flow.Rejected, Advice: advice("", flow.Action{AfterDelivery: true})}, "Have the cause removed. To repeat only this step, run:\nwaybill retry X"},

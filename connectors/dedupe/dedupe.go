@@ -56,5 +56,5 @@ func (s *screen) keyOf(ctx context.Context, m flow.Message) (string, error) {
 	}
 	scope := expression.NewScope(ctx, m)
 	defer scope.Close()
-	return s.Key.Of(scope)
+	return s.Key.ByValue(scope)
 }

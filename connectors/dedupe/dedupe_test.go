@@ -250,3 +250,21 @@ func TestAnEditIsNoRepeatOfTheFileThatItSupersedes(t *testing.T) {
 	s.Advance(2 * time.Hour)
 	s.wantPassed(s.Job(jobs[1]).Steps[0])
 }
+
+func TestAnEarlierStepOfACopyThatHasYieldedIsNotReplayed(t *testing.T) {
+	s := start(t, "")
+	s.bothFail(flow.Rejected)
+	first := s.give("a", "pay")
+	second := s.give("b", "pay")
+	answer := s.do(s.Replay, engine.Request{IDs: []string{s.Job(first.Job).Steps[1].ID}})
+	if answer.Changed > 0 || !strings.Contains(answer.Results[0].Refusal, second.Job) {
+		t.Errorf("the replay gave %+v", answer)
+	}
+}
+
+func TestANumberIsOneKeyHoweverItIsWritten(t *testing.T) {
+	s := start(t, "key: json.id")
+	first := s.give("a", `{"id":20}`)
+	s.wantRepeat(s.give("b", `{"id":20.0}`), first.Job)
+	s.wantPassed(s.give("c", `{"id":2.0}`))
+}

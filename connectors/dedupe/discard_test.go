@@ -87,3 +87,18 @@ func TestDiscardKeepsACopyWhoseFirstOnlyMayHaveArrived(t *testing.T) {
 	s.do(s.Cancel, engine.Request{IDs: []string{first.Job}})
 	s.wantRepeat(s.give("b", "pay"), first.Job)
 }
+
+func TestDiscardKeepsACopyThatOneTargetLacks(t *testing.T) {
+	s := start(t, "on_duplicate: discard")
+	s.Partner("f/out").Fails(flow.Denied)
+	first, second := s.give("a", "pay"), s.give("b", "pay")
+	if !second.AwaitsFirstCopy() {
+		t.Fatalf("while one target retries, the second is %s", second.State)
+	}
+	s.Advance(time.Hour)
+	s.wantRepeat(s.Job(second.Job).Steps[0], first.Job)
+	s.do(s.Cancel, engine.Request{IDs: []string{first.Job, second.Job}})
+	s.wantRepeat(s.give("c", "pay"), first.Job)
+	s.skip(4 * flow.Day) // past retention
+	s.wantRepeat(s.give("d", "pay"), first.Job)
+}

@@ -214,7 +214,7 @@ func (p *pass) goesRound(d *download) *flow.Failure {
 }
 
 func holdAsCopy(m mail, original string) *flow.Failure {
-	return flow.Fail(flow.Denied, "the mail %s has the same Message-ID, sender and date as %s, and no other attachments", m, original).
+	return flow.Fail(flow.Rejected, "the mail %s has the same Message-ID, sender and date as %s, and no other attachments", m, original).
 		WithHint("Cancel this job if it is the same mail. A retry delivers it again.")
 }
 

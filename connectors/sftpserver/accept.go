@@ -21,7 +21,7 @@ type lastJob struct {
 	SHA256 [sha256.Size]byte `cbor:"3,keyasint"`
 	// Key is the arrival's, if it has one.
 	Key string `cbor:"4,keyasint,omitempty"`
-	// Held is when the job was held, or zero if it went on.
+	// Held is when the job, or the first repeat of an unanswered one, was held. It is zero if neither was.
 	Held time.Time `cbor:"5,keyasint,omitempty"`
 	Name []byte    `cbor:"6,keyasint"`
 	// Unanswered says that the file is whole, and was among the last before a crash.
@@ -38,8 +38,8 @@ func (a *account) accept(ctx context.Context, arrival flow.Arrival, content *io.
 	switch {
 	case earlier.Job == "", arrival.Key != "" && arrival.Key == earlier.Key:
 	case earlier.Unanswered:
-		if content.Size() == earlier.Size && earlier.isBeginningOf(content) {
-			arrival.Hold, v = a.mayBeRepeated(name, earlier.Job), whole
+		if earlier.mayBeRepeatedBy(content, a.env.Now()) {
+			return a.holdRepeat(ctx, arrival, earlier)
 		}
 	case content.Size() > earlier.Size && earlier.isBeginningOf(content):
 		arrival.Completes = earlier.Job

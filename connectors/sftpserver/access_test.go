@@ -176,3 +176,15 @@ func TestSettingsAreChecked(t *testing.T) {
 		}
 	}
 }
+
+func TestAnOutboxThatIsLinkedElsewhereMeanwhileIsClosed(t *testing.T) {
+	r := start(t, "")
+	others := filestest.Dir(t.TempDir())
+	others.Put(t, "bolt.xml", "x")
+	must(t, os.Remove(string(r.outbox)))
+	must(t, os.Symlink(string(others), string(r.outbox)))
+	if listed, err := r.login("acme").ReadDir("outbox"); err == nil {
+		t.Errorf("the outbox lists %v", listed)
+	}
+	r.awaitReport(troubleOutbox.Name, "now leads to")
+}

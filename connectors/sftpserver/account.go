@@ -33,6 +33,8 @@ type account struct {
 	*server
 	user
 	tree *os.Root
+	// outboxPlace is where the outbox's path led at the start.
+	outboxPlace string
 
 	connections, sessions, handles quota
 	// pending counts the bytes of uploads that are open, waiting or set aside, and entries the names in tree.
@@ -58,6 +60,10 @@ func openAccount(s *server, u user) (_ *account, err error) {
 	}
 	if u.Outbox != "" {
 		if err := os.MkdirAll(string(u.Outbox), 0o777); err != nil {
+			return nil, err
+		}
+		a.outboxPlace, err = filepath.EvalSymlinks(string(u.Outbox))
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -4,9 +4,12 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"path/filepath"
 	"strings"
 
 	"github.com/google/uuid"
+
+	"github.com/waybill-flow/waybill/flow"
 )
 
 const (
@@ -29,7 +32,10 @@ func (a *account) openOutbox(name string) (*os.Root, fs.FileInfo, error) {
 	if a.Outbox == "" {
 		return nil, nil, fs.ErrNotExist
 	}
-	root, err := os.OpenRoot(string(a.Outbox))
+	if err := a.checkOutboxPlace(); err != nil {
+		return nil, nil, err
+	}
+	root, err := os.OpenRoot(a.outboxPlace)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -42,6 +48,17 @@ func (a *account) openOutbox(name string) (*os.Root, fs.FileInfo, error) {
 		return nil, nil, err
 	}
 	return root, info, nil
+}
+
+// checkOutboxPlace refuses a link that has been made since the folders were compared, as it may lead to another's files.
+func (a *account) checkOutboxPlace() error {
+	place, err := filepath.EvalSymlinks(string(a.Outbox))
+	if err != nil || place == a.outboxPlace {
+		return err
+	}
+	a.env.Trouble.Report(troubleOutbox.Name, a.Username, flow.Fail(flow.Denied, "%s's outbox %s now leads to %s, so it is closed", a.Username, a.Outbox, place).
+		WithHint("Take the link away. If it is meant, restart Waybill, which compares the folders again."))
+	return refusal("the outbox is closed just now; try again later")
 }
 
 func isCollectable(info fs.FileInfo) bool {

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/waybill-flow/waybill/flow/flowtest"
 	"github.com/waybill-flow/waybill/flow/record"
@@ -51,6 +52,12 @@ func TestAnUploadThatComesAgainAfterACrashIsHeld(t *testing.T) {
 	must(t, errors.Join(r.login("bolt").put("a", "one"), c.put("a", "one"), c.put("b.tmp", "two"), c.Rename("b.tmp", "b")))
 	must(t, errors.Join(c.put("c", "three, and more"), c.put("marker", ""), c.put("a", "one")))
 
+	r.stop()
+	later := r.env.Now().Add(sameTransfer)
+	r.env.Now = func() time.Time { return later }
+	r.listen()
+	must(t, r.login("acme").put("a", "one"))
+
 	var held []int
 	for i, job := range r.in.Jobs() {
 		if job.Hold != nil {
@@ -60,7 +67,7 @@ func TestAnUploadThatComesAgainAfterACrashIsHeld(t *testing.T) {
 			t.Errorf("job %d takes the place of another", i)
 		}
 	}
-	if !slices.Equal(held, []int{6, 7}) {
+	if !slices.Equal(held, []int{6, 7, 10}) {
 		t.Errorf("the jobs %v are held", held)
 	}
 }

@@ -2,7 +2,7 @@ package sftpserver
 
 import "github.com/waybill-flow/waybill/flow"
 
-var troubles = []flow.TroubleKind{troubleUnrenamed, troubleUpload, troubleSetAside, troubleRenamed, troubleLogin, troubleLimit}
+var troubles = []flow.TroubleKind{troubleUnrenamed, troubleUpload, troubleSetAside, troubleRenamed, troubleLogin, troubleLimit, troubleOutbox}
 
 var troubleUnrenamed = flow.TroubleKind{
 	Name:           "unrenamed",
@@ -19,4 +19,5 @@ var (
 	troubleRenamed  = flow.TroubleKind{Name: "renamed", Noun: "late rename"}
 	troubleLogin    = flow.TroubleKind{Name: "login", Noun: "refused login"}
 	troubleLimit    = flow.TroubleKind{Name: "limit", Noun: "refused session"}
+	troubleOutbox   = flow.TroubleKind{Name: "outbox", Noun: "refused look at an outbox"}
 )

@@ -3,6 +3,7 @@ package sftpserver
 import (
 	"context"
 	"errors"
+	"io"
 	"io/fs"
 	"os"
 	"time"
@@ -59,7 +60,21 @@ func (a *account) doubtAnswer(ctx context.Context, taken flow.Taken) error {
 	return a.remember(ctx, lastState, taken.Name, lastJob{Job: taken.Job, Size: taken.Size, SHA256: taken.SHA256, Name: []byte(taken.Name), Unanswered: true})
 }
 
-func (a *account) mayBeRepeated(name, job string) *flow.Failure {
-	return flow.Fail(flow.Rejected, "%s's upload %s has the same bytes as job %s, whose answer a crash may have cut off", a.Username, name, job).
+// mayBeRepeatedBy ends a while after the first repeat, since some files are meant to come again and again.
+func (j lastJob) mayBeRepeatedBy(content *io.SectionReader, now time.Time) bool {
+	return (j.Held.IsZero() || now.Sub(j.Held) < sameTransfer) && content.Size() == j.Size && j.isBeginningOf(content)
+}
+
+func (a *account) holdRepeat(ctx context.Context, arrival flow.Arrival, earlier lastJob) error {
+	name := string(earlier.Name)
+	if earlier.Held.IsZero() {
+		earlier.Held = a.env.Now()
+		if err := a.remember(ctx, lastState, name, earlier); err != nil {
+			return err
+		}
+	}
+	arrival.Hold = flow.Fail(flow.Rejected, "%s's upload %s has the same bytes as job %s, whose answer a crash may have cut off", a.Username, name, earlier.Job).
 		WithHint("If the client has only tried again, cancel this job. If the file is meant to go once more, retry.")
+	_, err := a.in.Accept(ctx, arrival)
+	return err
 }

@@ -91,14 +91,19 @@ func (in intake) Accept(ctx context.Context, a flow.Arrival) (flow.Accepted, err
 
 // doubtRepeated comes before the new job, so that a crash can leave no failed step on offer beside it.
 func (in intake) doubtRepeated(ctx context.Context, a flow.Arrival) error {
-	if a.Repeats == "" {
+	if len(a.Repeats) == 0 {
 		return nil
 	}
 	known, err := in.engine.store.Lookup(ctx, in.Address, a.Key)
 	if err != nil || len(known) > 0 { // a known key makes no new job
 		return err
 	}
-	return in.engine.store.DoubtFailed(ctx, a.Repeats, "the file, or a version of it, has come again as a new job")
+	for _, twin := range a.Repeats {
+		if err := in.engine.store.DoubtFailed(ctx, twin.Job, rules.TwinCause(twin)); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // stage stores a file's body, or finds the payload that the engine already holds.

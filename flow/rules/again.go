@@ -1,6 +1,9 @@
 package rules
 
-import "github.com/waybill-flow/waybill/flow/record"
+import (
+	"github.com/waybill-flow/waybill/flow"
+	"github.com/waybill-flow/waybill/flow/record"
+)
 
 // A failed step is on offer for a retry, by a person or by the error folder. Once its message has gone another
 // way, that retry would be a second copy.
@@ -20,12 +23,20 @@ func (m Machine) yieldToReplay(s *record.Step) Changes {
 	return changes
 }
 
+// TwinCause says how a failed job's file has come again.
+func TwinCause(twin flow.FailedTwin) string {
+	if twin.SameBytes {
+		return "the same bytes have come again in a later job"
+	}
+	return "a later job has its name and other bytes, which may be its correction or another file"
+}
+
 // DoubtFailed has a person decide about a failed step whose message is put on its way a second time.
 func (m Machine) DoubtFailed(s *record.Step, why string) Changes { return m.doubtFailed(s, why, true) }
 
 // doubtFailed leaves the step failed, since nothing shows that its message has arrived. Its alert is renewed, and its red path is not.
 func (m Machine) doubtFailed(s *record.Step, why string, hasTwin bool) Changes {
-	if !m.wouldSendAgain(s) || KindOf(s.Via).Malformed || s.Failure.Held && s.Failure.Unknown {
+	if !m.wouldSendAgain(s) || KindOf(s.Via).Malformed || s.Failure.Next.HasTwin || !hasTwin && s.Failure.Held && s.Failure.Unknown {
 		return Changes{}
 	}
 	f := *s.Failure

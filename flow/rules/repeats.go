@@ -18,18 +18,21 @@ const (
 	CopyFailed                       // it has failed before any delivery, and a retry may mend that
 	CopyUndelivered                  // it was canceled, superseded or rejected before any delivery
 	CopyInDoubt                      // it may have been delivered, or not all of its steps could be read
+	CopyPartly                       // a delivery was seen, but another step has not succeeded; only for Trace.Whole
 )
 
 // A Trace works out a CopyState from the steps that follow from a message, red paths aside. The zero value is ready for use.
 type Trace struct {
 	// Incomplete says that some of the steps are left out.
-	Incomplete                                           bool
+	Incomplete bool
+	// Whole has only a message count as delivered of which every step has succeeded. Nothing less lets its copy be dropped.
+	Whole                                                bool
 	delivered, onItsWay, inDoubt, failed, batched, ended bool
 }
 
-// Add takes in a step of a connector with that rule, and says whether it has ended without a delivery.
+// Add takes in a step of a connector with that rule.
 // followed says that it has led to a step, and releasing that some of its outputs have yet to become steps.
-func (t *Trace) Add(r *Rule, s *record.Step, followed, releasing bool) (ended bool) {
+func (t *Trace) Add(r *Rule, s *record.Step, followed, releasing bool) {
 	switch {
 	case s.State == record.Batched && s.InClosedBatch():
 		t.batched = true // the steps of its batch show more
@@ -44,24 +47,27 @@ func (t *Trace) Add(r *Rule, s *record.Step, followed, releasing bool) (ended bo
 	case s.State == record.Failed && (s.Failure.Class != flow.Rejected || s.Failure.Held):
 		t.failed = true
 	default:
-		t.ended, ended = true, true
+		t.ended = true
 	}
-	return ended
 }
 
+func (t *Trace) hasFault() bool { return t.inDoubt || t.failed || t.ended }
+
 // Decided says that no further step can change the state.
-func (t *Trace) Decided() bool { return t.delivered }
+func (t *Trace) Decided() bool { return t.delivered && (!t.Whole || t.hasFault()) }
 
 // State returns what the steps so far show.
 func (t *Trace) State() CopyState {
 	switch {
-	case t.delivered:
+	case t.delivered && t.Whole && t.hasFault():
+		return CopyPartly
+	case t.delivered && !(t.Whole && (t.onItsWay || t.Incomplete)):
 		return CopyDelivered
 	case t.onItsWay:
 		return CopyOnItsWay
 	case t.inDoubt:
 		return CopyInDoubt
-	case t.failed || t.batched:
+	case t.failed || t.batched && !t.delivered:
 		return CopyFailed
 	case t.Incomplete:
 		return CopyInDoubt
@@ -120,8 +126,12 @@ func (m Machine) JudgeCopy(s *record.Step, u flow.Unique, earlier []EarlierCopy,
 		bytes = "the same bytes"
 	}
 	hint := "It was not passed on. If it came twice by mistake, cancel it."
-	if first.State == CopyFailed {
+	switch first.State {
+	case CopyFailed:
 		hint = "It was not passed on, and the first has failed. Retry the first and cancel this one, or cancel the first and retry this one."
+	case CopyPartly:
+		hint = "It was not passed on. The first was delivered somewhere, but not all of its steps have succeeded. Retry those, and cancel this one."
+	default:
 	}
 	s.Repeats = first.Job
 	r.Failure = flow.Fail(flow.Rejected, "it repeats job %s, which passed at %s with the key %.100q and %s",
@@ -162,8 +172,8 @@ func (m Machine) WakeCopy(s *record.Step) (woken bool) {
 	return true
 }
 
-// Yield marks a step that has ended without a delivery, now that another copy has passed in place of its
-// message. Otherwise a retry of it would make the second delivery that the key is there to prevent.
+// Yield marks a step of a message that was not delivered, now that another copy has passed in its place.
+// Otherwise a retry or replay of it would make the second delivery that the key is there to prevent.
 func (m Machine) Yield(s *record.Step, job string) { s.Cycle.YieldedTo = job }
 
 // insists says that an order is a person's word on this very step.

@@ -28,7 +28,7 @@ const (
 type pass struct {
 	Step string    `cbor:"1,keyasint"`
 	At   time.Time `cbor:"2,keyasint"`
-	// Untraced says that retention has removed its steps, and that they showed neither a delivery nor that there was none.
+	// Untraced says that retention has removed its steps, and that they showed neither a whole delivery nor that there was none.
 	Untraced bool     `cbor:"3,keyasint,omitempty"`
 	SHA256   [32]byte `cbor:"4,keyasint"`
 	// ReservedBy is the attempt that has yet to succeed for this pass to count. See parts.go.
@@ -83,13 +83,13 @@ func (b *batch) checkUnique(s *stepRow, e Ending) Ending {
 	s.FirstCopy = nil
 
 	var kept []pass
-	var ended []int64
+	var replaced []int64
 	earlier, found := make([]rules.EarlierCopy, len(passes)), make([]traced, len(passes))
 	for i, p := range passes {
 		found[i] = b.stateOf(p, s, u.DropEqual && p.SHA256 == sum)
 		earlier[i] = rules.EarlierCopy{Job: JobOf(p.Step), Passed: p.At, SameBytes: p.SHA256 == sum, State: found[i].state}
 		if found[i].state == rules.CopyUndelivered {
-			ended = append(ended, found[i].ended...)
+			replaced = append(replaced, found[i].steps...)
 		}
 		// An undelivered one stays for a while, since a person may yet send it.
 		if found[i].state != rules.CopyUndelivered || len(passes)-i < mostPasses {
@@ -108,8 +108,8 @@ func (b *batch) checkUnique(s *stepRow, e Ending) Ending {
 		e.Outputs, e.dropped = nil, true
 		return e
 	}
-	b.loadSteps(slices.Clone(ended))
-	for _, key := range ended {
+	b.loadSteps(slices.Clone(replaced))
+	for _, key := range replaced {
 		if old := b.steps[key]; old != nil {
 			b.machine(old).Yield(&old.Step, s.Job)
 			b.saveStep(old)
@@ -163,14 +163,14 @@ func (b *batch) wakeDueCopies(connector flow.Address) time.Time {
 	}
 }
 
-// traced is the state of a copy, with the keys of its steps that have ended without a delivery, and of those that go on.
+// traced is the state of a copy, with the keys of its steps, and of those of them that go on.
 type traced struct {
 	state             rules.CopyState
-	ended, unfinished []int64
+	steps, unfinished []int64
 }
 
-// stateOf spares the trace where a job's counts tell enough. toWait says that the steps which go on are wanted.
-func (b *batch) stateOf(p pass, asking *stepRow, toWait bool) traced {
+// stateOf spares the trace where a job's counts tell enough. toDrop says that the copy which asks waits for this one, and is then dropped.
+func (b *batch) stateOf(p pass, asking *stepRow, toDrop bool) traced {
 	_, key := parseID(p.Step)
 	j := b.job(jobKey(key))
 	switch {
@@ -179,23 +179,23 @@ func (b *batch) stateOf(p pass, asking *stepRow, toWait bool) traced {
 	case j == nil || j.Purging: // forgetUndelivered has had its turn
 		return traced{state: rules.CopyDelivered}
 	case j.Counts.Failed+j.Counts.Canceled+j.Counts.Superseded+j.Counts.Batched > 0:
-		return b.trace(key, asking.key)
+		return b.trace(key, asking.key, toDrop)
 	case j.Counts.Unfinished() == 0:
 		return traced{state: rules.CopyDelivered}
-	case !toWait:
+	case !toDrop:
 		return traced{state: rules.CopyOnItsWay}
 	}
-	found := b.trace(key, asking.key)
+	found := b.trace(key, asking.key, true)
 	if found.state == rules.CopyInDoubt && j != asking.job { // it has too many steps, and its counts will tell
 		found.state = rules.CopyOnItsWay
 	}
 	return found
 }
 
-// trace follows the trail from a step, leaving out the step with the key skip.
-func (b *batch) trace(start, skip int64) (found traced) {
+// trace follows the trail from a step, leaving out the step with the key skip. whole is as in rules.Trace.
+func (b *batch) trace(start, skip int64, whole bool) (found traced) {
 	b.flush()
-	var t rules.Trace
+	t := rules.Trace{Whole: whole}
 	budget := mostTraced
 	read := func(first, last int64) (steps []*stepRow) {
 		b.each(selectSteps+`WHERE id BETWEEN $1 AND $2 ORDER BY id LIMIT $3`, args{first, last, budget}, scanSteps(&steps))
@@ -210,9 +210,8 @@ func (b *batch) trace(start, skip int64) (found traced) {
 			continue
 		}
 		trail := cmp.Or(s.Trail, new(trail))
-		if t.Add(b.queueOf(s.address).Rule, &s.Step, trail.Followers > 0, slices.Contains(unreleased, s.key)) {
-			found.ended = append(found.ended, s.key)
-		}
+		t.Add(b.queueOf(s.address).Rule, &s.Step, trail.Followers > 0, slices.Contains(unreleased, s.key))
+		found.steps = append(found.steps, s.key)
 		if s.State.Unfinished() {
 			found.unfinished = append(found.unfinished, s.key)
 		}
@@ -265,12 +264,12 @@ func (b *batch) settlePass(s *stepRow) {
 	if i < 0 || known.Passes[i].Untraced {
 		return
 	}
-	switch b.trace(s.key, 0).state {
+	switch b.trace(s.key, 0, true).state {
 	case rules.CopyDelivered, rules.CopyOnItsWay, rules.CopyFailed:
 		return
 	case rules.CopyUndelivered:
 		known.Passes = slices.Delete(known.Passes, i, i+1)
-	case rules.CopyInDoubt:
+	case rules.CopyInDoubt, rules.CopyPartly:
 		known.Passes[i].Untraced = true
 	}
 	b.remember(connector, known, true)

@@ -7,6 +7,7 @@
 package xmlpath
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -26,6 +27,8 @@ type Path struct {
 	backwards bool
 	// single says that the expression is (…)[1], whose routes lead to the later matches too.
 	single bool
+	// summed is what lies in the brackets if the expression is sum(…), or "".
+	summed string
 	// routes is nil if the library must do all the work.
 	routes []route
 }
@@ -57,6 +60,9 @@ func Compile(source string) (*Path, error) {
 	}
 	p.routes = p.routesOf(words)
 	p.single = words.at(0) == "(" && strings.Join(words[words.closing(0)+1:], "") == "[1]"
+	if words.at(0) == "sum" && words.at(1) == "(" && words.closing(1) == len(words)-1 {
+		_, p.summed, _ = strings.Cut(strings.TrimSuffix(strings.TrimSpace(source), ")"), "(")
+	}
 	return p, nil
 }
 
@@ -111,12 +117,15 @@ func (p *Path) find(d *Document, wanted filter) (text string, err error) {
 
 // evaluate leaves the whole expression to the library.
 func (p *Path) evaluate(d *Document, wanted filter) (string, error) {
-	compiled, err := p.compile(p.source)
+	compiled, err := p.compile(cmp.Or(p.summed, p.source))
 	if err != nil {
 		return "", err
 	}
 	switch result := compiled.Evaluate(p.navigator(d, d.root)).(type) {
 	case *xpath.NodeIterator:
+		if p.summed != "" {
+			return addUp(result)
+		}
 		return p.earliest(d, result, wanted).text(), nil
 	case float64:
 		return formatNumber(result)

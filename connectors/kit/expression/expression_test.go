@@ -59,6 +59,34 @@ func wantResults(t *testing.T, payload string, results map[string]string) {
 	}
 }
 
+func TestAmountsAreExact(t *testing.T) {
+	wantResults(t, `{"l": [0.10, 0.20], "t": 0.30, "big": 1234.56, "price": 19.99, "texts": ["1.10", "2.20"]}`, map[string]string{
+		`sum(json.l) == json.t`:                      "true",
+		`json.texts[1] == 2 * number(json.texts[0])`: "true",
+		`json.big - 1200.00`:                         "34.56",
+		`1234.56 - 1200.00`:                          "34.56",
+		`sum([10.10, 20.20, -30.30])`:                "0",
+		`sum(1..10000, 0.01)`:                        "100",
+		`int(json.price * 100)`:                      "1999",
+		`int(float("19.99") * 100)`:                  "1999",
+		`json.t / 0.1 == 3`:                          "true",
+		`json.l[0] + json.l[1] - json.t`:             "0",
+		`sum(json.texts, number(#))`:                 "3.3",
+		`sum(json.texts)`:                            `rejected: sum has got the text "1.10"; convert it, as in sum(list, number(#))`,
+	})
+	amounts := "<r><t>100.00</t>" + strings.Repeat("<a> 0.01 </a>", 10_000) + "<b>1,5</b></r>"
+	wantResults(t, amounts, map[string]string{
+		`xpath("sum(//a)") == number(xpath("//t"))`: "true",
+		`xpath("sum(//b)")`:                         `rejected: the XPath adds "1,5", which is not a number`,
+	})
+}
+
+func TestANameThatComesTwiceThrows(t *testing.T) {
+	if got := compute(t, `json.s`, flowtest.Message("a", []byte(`{"s":"ok","s":"no"}`))); !strings.Contains(got, "duplicate") {
+		t.Error(got)
+	}
+}
+
 func TestWholeNumbersDoNotWrapAround(t *testing.T) {
 	wantResults(t, `{"n": 5000000000000000000}`, map[string]string{
 		`json.n + 1`:            "5000000000000000001",
@@ -72,7 +100,7 @@ func TestWholeNumbersDoNotWrapAround(t *testing.T) {
 }
 
 func TestJSON(t *testing.T) {
-	wantResults(t, "\ufeff"+`{"id": 12345678901234567890123, "price": 19.90, "ok": true, "none": null, "qty": "003", "id": 2,
+	wantResults(t, "\ufeff"+`{"id": 12345678901234567890123, "price": 19.90, "ok": true, "none": null, "qty": "003",
 		"lines": [{"sku": "b", "n": 2, "at": 1.10}, {"sku": "a", "n": 1, "at": 2.20}], "to": {"z": 1, "a": [1.0]}}`, map[string]string{
 		`json.id`:                                 "12345678901234567890123",
 		`json.price`:                              "19.90",

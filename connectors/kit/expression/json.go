@@ -78,8 +78,8 @@ func (s *Scope) json(path jsonPath) (value any, err error) {
 // decodeJSON stops reading once it has what the path leads to. Without a path it reads and checks all.
 func (s *Scope) decodeJSON(text io.Reader, path jsonPath) (any, error) {
 	m := &meter{source: text, scope: s}
-	// Of two members with one name the first counts, as it must where the second is never read.
-	d := jsonDecoder{jsontext.NewDecoder(m, jsontext.AllowDuplicateNames(true)), m}
+	// Programs disagree on which of two members with one name counts. To look for them along a path would need all names in memory.
+	d := jsonDecoder{jsontext.NewDecoder(m, jsontext.AllowDuplicateNames(len(path) > 0)), m}
 	value, err := d.along(path)
 	if err == nil && len(path) == 0 {
 		err = d.expectEnd()
@@ -154,12 +154,11 @@ func (d jsonDecoder) object(path jsonPath) (any, error) {
 			return d.meter.scope.keepOrder(members, names), d.meter.Hold(objectSize)
 		}
 		name := token.String()
-		_, repeated := members[name]
 		switch {
 		case len(path) > 0 && path[0] == jsonStep{name: name}:
 			members[name], err = d.along(path[1:])
 			return members, err
-		case len(path) > 0 || repeated:
+		case len(path) > 0:
 			err = d.skip()
 		default:
 			names = append(names, name)

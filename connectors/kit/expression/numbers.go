@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"math/big"
 	"reflect"
 	"regexp"
 	"slices"
@@ -13,6 +14,8 @@ import (
 
 	"github.com/expr-lang/expr/ast"
 	"github.com/expr-lang/expr/vm/runtime"
+
+	"github.com/waybill-flow/waybill/connectors/internal/decimal"
 )
 
 // A number from a message stays a json.Number, with its digits, for as long as it is only passed along.
@@ -35,7 +38,7 @@ func (reckoner) Visit(node *ast.Node) {
 			reckon(&n.Left)
 			reckon(&n.Right)
 		}
-		if arithmetic[n.Operator] != nil && (calleeOf(n.Left) == toReckon || calleeOf(n.Right) == toReckon) {
+		if _, isArithmetic := arithmetic[n.Operator]; isArithmetic && (mayBeInexact(n.Left) || mayBeInexact(n.Right)) {
 			*node = call(toCalculate, &ast.StringNode{Value: n.Operator}, n.Left, n.Right)
 		}
 	case *ast.UnaryNode:
@@ -59,12 +62,27 @@ func (reckoner) Visit(node *ast.Node) {
 	}
 }
 
-var arithmetic = map[string]func(a, b any) any{"+": runtime.Add, "-": runtime.Subtract, "*": runtime.Multiply}
+func mayBeInexact(operand ast.Node) bool {
+	return calleeOf(operand) == toReckon || operand.Type().Kind() == reflect.Float64
+}
 
-// calculate is expr's arithmetic, except that a whole number does not wrap around.
+var arithmetic = map[string]struct {
+	inExpr  func(a, b any) any
+	exactly func(result, a, b *big.Rat) *big.Rat
+}{
+	"+": {runtime.Add, (*big.Rat).Add},
+	"-": {runtime.Subtract, (*big.Rat).Sub},
+	"*": {runtime.Multiply, (*big.Rat).Mul},
+	"/": {func(a, b any) any { return runtime.Divide(a, b) }, (*big.Rat).Quo},
+}
+
+// calculate is expr's arithmetic, except that 0.1 + 0.2 is 0.3, and that a whole number does not wrap around.
 func calculate(operator string, a, b any) (any, error) {
-	operate := arithmetic[operator]
+	operate := arithmetic[operator].inExpr
 	result := operate(a, b)
+	if roughly, isFloat := result.(float64); isFloat && isNumber(a) && isNumber(b) && decimal.Of(roughly) != nil {
+		return decimal.Float(arithmetic[operator].exactly(new(big.Rat), decimal.Of(runtime.ToFloat64(a)), decimal.Of(runtime.ToFloat64(b)))), nil
+	}
 	if _, whole := result.(int); !whole {
 		return result, nil
 	}
@@ -72,6 +90,16 @@ func calculate(operator string, a, b any) (any, error) {
 		return nil, fmt.Errorf("the result %v is too large to be exact", roughly)
 	}
 	return result, nil
+}
+
+func isNumber(value any) bool {
+	switch value := value.(type) {
+	case int, int64:
+		return true
+	case float64:
+		return !math.IsInf(value, 0)
+	}
+	return false
 }
 
 // sum is expr's, by way of calculate.
@@ -82,7 +110,11 @@ func sum(list any) (total any, err error) {
 	}
 	total = 0
 	for i := 0; i < terms.Len() && err == nil; i++ {
-		total, err = calculate("+", total, terms.Index(i).Interface())
+		term := terms.Index(i).Interface()
+		if text, isText := term.(string); isText {
+			return nil, fmt.Errorf("sum has got the text %.40q; convert it, as in sum(list, number(#))", text)
+		}
+		total, err = calculate("+", total, term)
 	}
 	return total, err
 }
@@ -144,7 +176,7 @@ func forReckoning(value any) any {
 	return value
 }
 
-var decimal = regexp.MustCompile(`^([-+]?)(?:(\d+)\.?(\d*)|\.(\d+))([eE][-+]?\d+)?$`)
+var decimalForm = regexp.MustCompile(`^([-+]?)(?:(\d+)\.?(\d*)|\.(\d+))([eE][-+]?\d+)?$`)
 
 // number reads text as a number with the same digits, and leaves other values as they are.
 func number(value any) (any, error) {
@@ -153,7 +185,7 @@ func number(value any) (any, error) {
 		return value, nil
 	}
 	text = strings.TrimSpace(text)
-	parts := decimal.FindStringSubmatch(text)
+	parts := decimalForm.FindStringSubmatch(text)
 	if parts == nil {
 		return nil, fmt.Errorf("%.40q is not a number", text)
 	}

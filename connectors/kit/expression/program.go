@@ -56,7 +56,7 @@ func (p *program) compile(source string, env any, options ...expr.Option) error 
 	p.readsItem = used.names["item"] || used.names["$env"]
 	p.usesStatus = used.names["status"]
 	_, p.isAnswer = env.(answerFacts)
-	if decimal.MatchString(p.source) && json.Valid([]byte(p.source)) {
+	if decimalForm.MatchString(p.source) && json.Valid([]byte(p.source)) {
 		p.number = json.Number(p.source)
 	}
 	return nil

@@ -35,6 +35,10 @@ func (r *reviewer) Visit(node *ast.Node) {
 }
 
 func (r *reviewer) compare(subject *ast.Node, other ast.Node) {
+	// The values of a table, of XML and of headers are text.
+	if givesNumber(other) && (isContent(*subject) || isHeader(*subject)) {
+		*subject = call(toNumber, *subject)
+	}
 	switch other := other.(type) {
 	case *ast.ArrayNode:
 		for _, member := range other.Nodes {
@@ -42,11 +46,6 @@ func (r *reviewer) compare(subject *ast.Node, other ast.Node) {
 		}
 	case *ast.UnaryNode:
 		r.compare(subject, other.Node)
-	case *ast.IntegerNode, *ast.FloatNode:
-		// The values of a table, of XML and of headers are text.
-		if isContent(*subject) || isHeader(*subject) {
-			*subject = call(toNumber, *subject)
-		}
 	case *ast.StringNode:
 		switch fact, value := (*subject).String(), other.Value; {
 		case value == "":
@@ -58,6 +57,18 @@ func (r *reviewer) compare(subject *ast.Node, other ast.Node) {
 			r.err = fmt.Errorf(`ext includes the dot; write ".%s"`, value)
 		}
 	}
+}
+
+func givesNumber(node ast.Node) bool {
+	switch n := node.(type) {
+	case *ast.IntegerNode, *ast.FloatNode:
+		return true
+	case *ast.BuiltinNode:
+		return slices.Contains([]string{"sum", "len", "count", "int", "float", "round", "abs"}, n.Name)
+	case *ast.BinaryNode:
+		return n.Operator == "*" || n.Operator == "/" || (n.Operator == "+" || n.Operator == "-") && (givesNumber(n.Left) || givesNumber(n.Right))
+	}
+	return calleeOf(node) == toNumber
 }
 
 // isContent says that node is a value as it stands in an item or a payload.

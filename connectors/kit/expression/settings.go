@@ -84,6 +84,20 @@ var keyPartEscaper = strings.NewReplacer(`\`, `\\`, "|", `\|`)
 // Of returns the key without the white space around it, and fails if it is empty or longer than MaxKey.
 // The parts of a list are joined by "|". A key may hold any bytes.
 func (k Key) Of(s *Scope) (string, error) {
+	return k.join(s, func(part Data) string { return part.Text })
+}
+
+// ByValue is Of, except that the numbers 2 and 2.0 are one, since programs that save a file again write either.
+func (k Key) ByValue(s *Scope) (string, error) {
+	return k.join(s, func(part Data) string {
+		if part.Kind == Number && strings.Contains(part.Text, ".") && !strings.ContainsAny(part.Text, "eE") {
+			return strings.TrimSuffix(strings.TrimRight(part.Text, "0"), ".")
+		}
+		return part.Text
+	})
+}
+
+func (k Key) join(s *Scope, textOf func(Data) string) (string, error) {
 	data, err := Value(k).Data(s)
 	if err != nil {
 		return "", err
@@ -98,7 +112,7 @@ func (k Key) Of(s *Scope) (string, error) {
 		if member.Kind == List || member.Kind == Object {
 			return "", k.refuse("is neither a value nor a list of values")
 		}
-		parts[i] = strings.TrimSpace(member.Text)
+		parts[i] = strings.TrimSpace(textOf(member.Data))
 		if len(members) > 1 {
 			parts[i] = keyPartEscaper.Replace(parts[i])
 		}

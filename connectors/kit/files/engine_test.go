@@ -192,6 +192,27 @@ func TestAFileMovedBackByHandIsNotAlsoRequeued(t *testing.T) {
 	})
 }
 
+func TestAFailedJobThatHasComeAgainGoesOnlyByItsStepsID(t *testing.T) {
+	f := newFailing(t, place{"folder", "", filestest.Dir(t.TempDir())}, "enabled: false")
+	f.in.Put(t, "a.xml", "the next day's")
+	f.Advance(time.Hour)
+	f.bad.OnSend(nil)
+	must(t, os.Remove(f.errors.Path("a-2.xml")))
+	f.in.Put(t, "a.xml", "the next day's, corrected")
+	f.Advance(time.Hour)
+	answer, err := f.Retry(t.Context(), engine.Request{Filter: store.Filter{Status: "failed"}})
+	must(t, err)
+	f.Advance(0)
+	if sends := f.bad.Sends(); answer.Changed != 1 || sends[len(sends)-1].Data != "original" {
+		t.Fatalf("the retry gave %+v, and the partner has %+v", answer, sends)
+	}
+	twin := f.Job(f.Jobs(store.Filter{Status: "failed"})[0].ID).Steps[0]
+	answer, err = f.Retry(t.Context(), engine.Request{IDs: []string{twin.ID}})
+	if err != nil || answer.Changed != 1 || !strings.Contains(twin.Failure.Cause, "other bytes") {
+		t.Errorf("%v gave %+v and %v", twin.Failure, answer, err)
+	}
+}
+
 func TestOnlyAFileThatMayBeTheSamePutsAFailedJobInDoubt(t *testing.T) {
 	for name, c := range map[string]struct {
 		removeCopy    bool

@@ -59,7 +59,7 @@ func (t *errorFolderPass) assignName(ctx context.Context, job flow.SourceJob) er
 		t.names.release(file)
 		t.numbers[name] = number
 		flow.Progress(ctx)
-		c := &errorCopy{File: []byte(file), SHA256: job.Original.SHA256()}
+		c := &errorCopy{File: []byte(file), Name: []byte(job.Name), SHA256: job.Original.SHA256()}
 		if !t.index.used[c.file()] && !t.index.used[c.details()] {
 			t.index.set(job.ID, c)
 			return nil

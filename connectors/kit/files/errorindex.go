@@ -37,6 +37,8 @@ type errorCopy struct {
 	Disowned bool `cbor:"9,keyasint,omitempty"`
 	// Succeeded is how many of the job's steps had, when the file was last seen unedited. Format 1 does not say.
 	Succeeded *int `cbor:"10,keyasint,omitempty"`
+	// Name is the job's. Format 1 does not say.
+	Name []byte `cbor:"11,keyasint,omitempty"`
 }
 
 func (c *errorCopy) file() string    { return string(c.File) }

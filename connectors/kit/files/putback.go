@@ -1,8 +1,10 @@
 package files
 
 import (
+	"cmp"
 	"context"
 	"path"
+	"slices"
 	"sync"
 
 	"github.com/waybill-flow/waybill/flow"
@@ -12,12 +14,12 @@ import (
 type writtenCopies struct {
 	mu    sync.Mutex
 	byJob map[string]writtenCopy
-	byKey map[copyKey]string
+	byKey map[copyKey][]string
 }
 
 type writtenCopy struct {
 	job, file string
-	sum       [32]byte
+	keys      []copyKey
 }
 
 // A copyKey has a copy's name, its digest, or both.
@@ -26,16 +28,23 @@ type copyKey struct {
 	sum  [32]byte
 }
 
-// copyKeys begins with the closest match.
-func copyKeys(file string, sum [32]byte) []copyKey {
-	return []copyKey{{path.Base(file), sum}, {sum: sum}, {base: path.Base(file)}}
+// mostAlike is how many of the latest copies are known under one key.
+const mostAlike = 32
+
+// copyKeysOf has a copy known under its job's name too, since it may have been given a number.
+func copyKeysOf(c *errorCopy) []copyKey {
+	keys := []copyKey{{sum: c.SHA256}}
+	for _, name := range slices.Compact([]string{path.Base(c.file()), path.Base(cmp.Or(string(c.Name), c.file()))}) {
+		keys = append(keys, copyKey{name, c.SHA256}, copyKey{base: name})
+	}
+	return keys
 }
 
 type writtenCopiesKey flow.ConnectorID
 
 func writtenCopiesOf(env flow.Env) *writtenCopies {
 	return flow.Shared(env.Commons, writtenCopiesKey(env.ID), func() *writtenCopies {
-		return &writtenCopies{byJob: map[string]writtenCopy{}, byKey: map[copyKey]string{}}
+		return &writtenCopies{byJob: map[string]writtenCopy{}, byKey: map[copyKey][]string{}}
 	})
 }
 
@@ -43,25 +52,30 @@ func writtenCopiesOf(env flow.Env) *writtenCopies {
 func (w *writtenCopies) note(job string, c *errorCopy) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	for _, key := range copyKeys(w.byJob[job].file, w.byJob[job].sum) {
-		if w.byKey[key] == job {
+	for _, key := range w.byJob[job].keys {
+		w.byKey[key] = slices.DeleteFunc(w.byKey[key], func(alike string) bool { return alike == job })
+		if len(w.byKey[key]) == 0 {
 			delete(w.byKey, key)
 		}
 	}
 	delete(w.byJob, job)
 	if c != nil && c.Version != "" {
-		w.byJob[job] = writtenCopy{job, c.file(), c.SHA256}
-		for _, key := range copyKeys(c.file(), c.SHA256) {
-			w.byKey[key] = job
+		w.byJob[job] = writtenCopy{job, c.file(), copyKeysOf(c)}
+		for _, key := range w.byJob[job].keys {
+			alike := append(w.byKey[key], job)
+			slices.Sort(alike) // oldest first
+			w.byKey[key] = alike[max(len(alike)-mostAlike, 0):]
 		}
 	}
 }
 
-func (w *writtenCopies) find(key copyKey) (writtenCopy, bool) {
+func (w *writtenCopies) find(key copyKey) (found []writtenCopy) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	found, ok := w.byJob[w.byKey[key]]
-	return found, ok
+	for _, job := range w.byKey[key] {
+		found = append(found, w.byJob[job])
+	}
+	return found
 }
 
 // recallCopies reads the lines once, since a pass may come before the error folder has been looked after.
@@ -81,23 +95,25 @@ func (t *Poller) recallCopies(ctx context.Context) error {
 	return nil
 }
 
-// failedJobOf returns the job whose copy in the error folder a file may be, or "". Either name and bytes are the same,
+// failedJobsOf returns the jobs whose copies in the error folder a file may be. Either name and bytes are the same,
 // or one of them is and the copy has gone, as when somebody corrects or renames it and moves it back.
-func (t *Poller) failedJobOf(ctx context.Context, name string, sum [32]byte) string {
+func (t *Poller) failedJobsOf(ctx context.Context, name string, sum [32]byte) (jobs []flow.FailedTwin) {
 	if t.copies == nil {
-		return ""
+		return nil
 	}
-	for i, key := range copyKeys(name, sum) {
-		found, ok := t.copies.find(key)
-		if !ok {
-			continue
-		}
-		if i == 0 {
-			return found.job
-		}
-		if _, err := t.fs.Stat(ctx, found.file); err != nil {
-			return found.job
+	exact := copyKey{path.Base(name), sum}
+	for _, key := range []copyKey{exact, {sum: sum}, {base: exact.base}} {
+		for _, c := range t.copies.find(key) {
+			isListed := slices.ContainsFunc(jobs, func(twin flow.FailedTwin) bool { return twin.Job == c.job })
+			if !isListed && (key == exact || t.lacks(ctx, c.file)) {
+				jobs = append(jobs, flow.FailedTwin{Job: c.job, SameBytes: key.sum == sum})
+			}
 		}
 	}
-	return ""
+	return jobs
+}
+
+func (t *Poller) lacks(ctx context.Context, file string) bool {
+	_, err := t.fs.Stat(ctx, file)
+	return err != nil
 }

@@ -37,12 +37,13 @@ func isByproduct(name string) bool {
 	return unfinishedMark(name) != "" || strings.HasSuffix(name, detailsEnding) || strings.HasSuffix(name, "~") || path.Ext(name) == ".bak"
 }
 
-// originalOf returns the failed file that a newer one beside it is named after, or "".
+// originalOf returns the failed file that another is named after, or "". It is older, or has been renamed.
 func (t *errorFolderPass) originalOf(stray Entry, dir string, entries map[string]Entry) (original string) {
-	for name, e := range entries {
-		stem := strings.TrimSuffix(name, path.Ext(name))
-		failed := t.index.used[path.Join(dir, name+detailsEnding)]
-		if failed && len(name) > len(original) && strings.Contains(stray.Name, stem) && stray.Modified.After(e.Modified) {
+	for details := range entries {
+		name, isDetails := strings.CutSuffix(details, detailsEnding)
+		stem := strings.ToLower(strings.TrimSuffix(name, path.Ext(name)))
+		failed := isDetails && t.index.used[path.Join(dir, details)]
+		if failed && len(name) > len(original) && strings.Contains(strings.ToLower(stray.Name), stem) && stray.Modified.After(entries[name].Modified) {
 			original = name
 		}
 	}
