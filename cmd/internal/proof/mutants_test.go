@@ -35,7 +35,7 @@ var (
 	noLinger        = mutation{"connectors/kit/files/cleanup.go", "writers == UnknownWriters && p.Linger > 0", "false"}
 	grownNotHeld    = mutation{"connectors/kit/files/linger.go", "arrival.Completes = l.job", "arrival.Completes = \"\""}
 	forgetsUnlisted = mutation{"connectors/kit/files/memory.go", "now.Sub(m.Missing) >= patience", "patience > 0"}
-	renamedIsNew    = mutation{"flow/rules/catalog_match.go", "\tm.bySettings()\n", ""}
+	renamedIsNew    = mutation{"flow/rules/catalog_match.go", "m.byPlaceInGraph()\n\tm.byLabel(address, latestLabel)\n\tm.bySettings()", "m.byLabel(address, latestLabel)"}
 	mailNotKept     = mutation{"connectors/mail/take.go", "Key: keyOf(d.position, d.fingerprint), Lasting: true, ", ""}
 	s3Repeats       = mutation{"connectors/s3/send.go", "if last.Writes > 0 {", "if false {"}
 )
@@ -92,7 +92,7 @@ func TestCrashesCatchMutants(t *testing.T) {
 		{"linger", noLinger, 20, "never got slow-sftp"},
 		{"grown", grownNotHeld, 20, "untold"},
 		{"unlisted", forgetsUnlisted, 20, "doubled"},
-		{"renamed", renamedIsNew, 20, "doubled: to-kept"},
+		{"renamed", renamedIsNew, 20, "steps at f/kept"}, // its files are then held, which is a safeguard of its own
 		{"accepted-twice", acceptsTwice, 20, "doubled: booked"},
 		{"refusal-lifted", refusalLifted, 20, "damaged: booked"},
 		{"refused-twice", refusesTwice, 20, "doubled: returned"},
