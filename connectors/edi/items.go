@@ -151,7 +151,7 @@ func (u *unwrapping) passingGroups(i *interchange) (groups []*group) {
 			continue
 		}
 		if g != last {
-			groups, last = append(groups, &group{header: g.header, number: g.number}), g
+			groups, last = append(groups, &group{header: g.header, number: g.number, documents: make([]document, 0, len(g.documents))}), g
 		}
 		kept := groups[len(groups)-1]
 		kept.documents = append(kept.documents, d)

@@ -2,6 +2,7 @@ package expression
 
 import (
 	"bytes"
+	"io"
 	"slices"
 	"strings"
 	"sync"
@@ -67,15 +68,17 @@ func (d *Data) writtenSize() int {
 
 // readJSONData returns nil unless the payload is one sound value, in which no object repeats a name.
 func (s *Scope) readJSONData() *Data {
-	text, err := s.text()
-	if err != nil {
-		return nil
-	}
 	r := dataReaders.Get().(*dataReader)
 	defer dataReaders.Put(r)
-	r.scope, r.text, r.open = s, text, r.open[:0]
 	r.buffer.Reset()
-	r.buffer.WriteString(text)
+	err := s.readText(func(text io.Reader) error {
+		_, err := r.buffer.ReadFrom(text)
+		return err
+	})
+	if err != nil || s.hold(r.buffer.Len()) != nil {
+		return nil
+	}
+	r.scope, r.text, r.open = s, r.buffer.String(), r.open[:0]
 	r.tokens.Reset(&r.buffer)
 	data, err := r.value()
 	if err != nil {
