@@ -15,6 +15,10 @@ func writeJSON(_ *settings, out *bytes.Buffer, data expression.Data) error {
 		out.WriteString("null")
 	case expression.Text:
 		return writeJSONText(out, data.Text)
+	case expression.JSON:
+		compact, err := jsontext.AppendFormat(out.AvailableBuffer(), []byte(data.Text))
+		out.Write(compact)
+		return err
 	case expression.List:
 		return writeJSONMembers(out, '[', data, ']')
 	case expression.Object:

@@ -122,13 +122,16 @@ func (f *field) eachName(path string, visit func(path, name string)) {
 	}
 }
 
-func (f *field) compute(scope *expression.Scope) (expression.Data, error) {
+// An evaluator is expression.Value.Data, or a method like it.
+type evaluator func(expression.Value, *expression.Scope) (expression.Data, error)
+
+func (f *field) compute(scope *expression.Scope, evaluate evaluator) (expression.Data, error) {
 	if f.kind == expression.Null {
-		return f.value.Data(scope)
+		return evaluate(f.value, scope)
 	}
 	data := expression.Data{Kind: f.kind, Members: make([]expression.Member, len(f.members))}
 	for i := range f.members {
-		member, err := f.members[i].compute(scope)
+		member, err := f.members[i].compute(scope, evaluate)
 		if err != nil {
 			return expression.Data{}, err
 		}

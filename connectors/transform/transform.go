@@ -64,7 +64,11 @@ func (t *transformer) Process(ctx context.Context, m flow.Message, emit flow.Emi
 }
 
 func (t *transformer) writeFields(scope *expression.Scope, out *bytes.Buffer) error {
-	data, err := t.Fields.compute(scope)
+	evaluate := expression.Value.Data
+	if t.Format == "json" {
+		evaluate = expression.Value.ForJSON
+	}
+	data, err := t.Fields.compute(scope, evaluate)
 	if err != nil {
 		return err
 	}

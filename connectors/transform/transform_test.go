@@ -154,3 +154,11 @@ func TestSettings(t *testing.T) {
 		}
 	}
 }
+
+func TestAListThatIsPassedOnIsWrittenLikeAnyOther(t *testing.T) {
+	const payload = "{\"l\": [ {\"\\u0061\" : 1.50, \"<\\/\": \"\\u00e9\\n\u2028&\"},\n 1E3, -0, [ ], null ]}"
+	passed, computed := result(t, build(t, `{format: json, fields: json.l}`), payload), result(t, build(t, `{format: json, fields: 'json.l[:]'}`), payload)
+	if want := "[{\"a\":1.50,\"</\":\"é\\n\u2028&\"},1E3,-0,[],null]"; passed != want || computed != want {
+		t.Errorf("passed on it is %s, and computed %s", passed, computed)
+	}
+}

@@ -61,7 +61,7 @@ func (t *Trace) State() CopyState {
 	switch {
 	case t.delivered && t.Whole && t.hasFault():
 		return CopyPartly
-	case t.delivered && !(t.Whole && (t.onItsWay || t.Incomplete)):
+	case t.delivered && (!t.Whole || !t.onItsWay && !t.Incomplete):
 		return CopyDelivered
 	case t.onItsWay:
 		return CopyOnItsWay

@@ -23,6 +23,8 @@ const (
 	Bool
 	List
 	Object
+	// JSON is a list or an object that is still as the payload has it. Only Value.ForJSON gives it.
+	JSON
 )
 
 // Data is the result of a Value.

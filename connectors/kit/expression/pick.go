@@ -2,7 +2,7 @@ package expression
 
 import (
 	"bytes"
-	"io"
+	"cmp"
 	"slices"
 	"strings"
 	"sync"
@@ -23,133 +23,119 @@ func onlyPath(node ast.Node) (path jsonPath, ok bool) {
 	return path, ok
 }
 
-// pick returns what lies at a path in a small payload. Most values are no more than that, and so are spared the
+// A jsonPart is a value of a small payload, which is taken apart only as far as paths lead into it.
+type jsonPart struct {
+	name, text string
+	// members is nil until a path has led through the part.
+	members []jsonPart
+}
+
+// partSize is what a jsonPart takes, with the room that its list has to spare.
+const partSize = 128
+
+// mostPicked is the longest path that pick follows, since each step reads its part again.
+const mostPicked = 16
+
+// pick returns the JSON at a path in a small payload. Most values are no more than that, and so are spared the
 // maps that a program needs. Whatever is not simply there is left to the program, which knows what to make of it.
-func (s *Scope) pick(path jsonPath) (_ Data, found bool) {
-	if !s.isSmall() || s.wholeJSON != nil {
-		return Data{}, false
+func (s *Scope) pick(path jsonPath) (text string, found bool) {
+	if !s.isSmall() || s.wholeJSON != nil || len(path) == 0 || len(path) > mostPicked {
+		return "", false
 	}
-	if !s.triedJSONData {
-		s.triedJSONData, s.jsonData = true, s.readJSONData()
+	if s.jsonRoot == nil {
+		s.jsonRoot = new(jsonPart)
+		s.jsonRoot.text, _ = s.text() // the program meets any error again
 	}
-	data := s.jsonData
-	for i := 0; data != nil && i < len(path); i++ {
-		data = data.member(path[i])
+	part := s.jsonRoot
+	for _, step := range path {
+		part = s.member(part, step)
+		if part == nil {
+			return "", false
+		}
 	}
-	if data == nil {
-		return Data{}, false
-	}
-	picked := *data
-	picked.Text = strings.Clone(picked.Text) // or a key would keep the whole payload in memory
-	return picked, s.hold(picked.writtenSize()) == nil
+	return part.text, s.hold(memberSize+writtenPerByte*len(part.text)) == nil
 }
 
-func (d *Data) member(step jsonStep) *Data {
-	i := -1
-	switch {
-	case d.Kind == List && step.isIndex:
-		i = step.index
-	case d.Kind == Object && !step.isIndex:
-		i = slices.IndexFunc(d.Members, func(m Member) bool { return m.Name == step.name })
+func (s *Scope) member(part *jsonPart, step jsonStep) *jsonPart {
+	if part.members == nil {
+		part.members = s.membersOf(part.text)
 	}
-	if i < 0 || i >= len(d.Members) {
+	i := step.index
+	if !step.isIndex {
+		i = slices.IndexFunc(part.members, func(m jsonPart) bool { return m.name == step.name })
+	}
+	if i < 0 || i >= len(part.members) || step.isIndex != (kindOf(part.text) == '[') {
 		return nil
 	}
-	return &d.Members[i].Data
+	return &part.members[i]
 }
 
-func (d *Data) writtenSize() int {
-	size := memberSize + writtenPerByte*len(d.Text)
-	for i := range d.Members {
-		size += d.Members[i].writtenSize()
-	}
-	return size
-}
+func kindOf(text string) byte { return strings.TrimLeft(text, " \t\r\n")[0] }
 
-// readJSONData returns nil unless the payload is one sound value, in which no object repeats a name.
-func (s *Scope) readJSONData() *Data {
-	r := dataReaders.Get().(*dataReader)
-	defer dataReaders.Put(r)
-	r.buffer.Reset()
-	err := s.readText(func(text io.Reader) error {
-		_, err := r.buffer.ReadFrom(text)
-		return err
-	})
-	if err != nil || s.hold(r.buffer.Len()) != nil {
-		return nil
-	}
-	r.scope, r.text, r.open = s, r.buffer.String(), r.open[:0]
-	r.tokens.Reset(&r.buffer)
-	data, err := r.value()
-	if err != nil {
-		return nil
-	}
-	if _, err := r.tokens.ReadToken(); !atEnd(err) {
-		return nil
-	}
-	return &data
-}
-
-var dataReaders = sync.Pool{New: func() any { return new(dataReader) }}
-
-// A dataReader makes Data whose texts are parts of the payload's.
-type dataReader struct {
-	scope  *Scope
-	text   string
+type partReader struct {
 	buffer bytes.Buffer
 	tokens jsontext.Decoder
-	// open has the members so far of the lists and objects that have not ended.
-	open []Member
 }
 
-func (r *dataReader) value() (Data, error) {
-	switch r.tokens.PeekKind() {
-	case '{':
-		return r.members(Object, '}')
-	case '[':
-		return r.members(List, ']')
+var partReaders = sync.Pool{New: func() any { return new(partReader) }}
+
+// membersOf finds none unless the text is one sound list or object, in which no object repeats a name.
+func (s *Scope) membersOf(text string) []jsonPart {
+	r := partReaders.Get().(*partReader)
+	defer partReaders.Put(r)
+	r.buffer.Reset()
+	r.buffer.WriteString(text)
+	r.tokens.Reset(&r.buffer)
+	next := func() (string, error) {
+		value, err := r.tokens.ReadValue()
+		end := int(r.tokens.InputOffset())
+		return text[end-len(value) : end], err
 	}
-	raw, err := r.tokens.ReadValue()
-	if err != nil {
-		return Data{}, err
+
+	members := []jsonPart{}
+	opening, err := r.tokens.ReadToken()
+	isObject := opening.Kind() == '{'
+	for err == nil && r.tokens.PeekKind() != '}' && r.tokens.PeekKind() != ']' {
+		var m jsonPart
+		if isObject {
+			m.name, err = next()
+		}
+		if err == nil {
+			m.text, err = next()
+		}
+		members = append(members, jsonPart{name: unquote(m.name), text: m.text})
+		err = cmp.Or(err, s.hold(partSize))
 	}
-	end := int(r.tokens.InputOffset())
-	text := r.text[end-len(raw) : end]
-	switch kind := raw.Kind(); {
-	case kind == 'n':
-		return Data{}, nil
-	case kind == '0':
-		return Data{Kind: Number, Text: text}, nil
-	case kind != '"':
-		return Data{Kind: Bool, Text: text}, nil
-	case !strings.Contains(text, `\`):
-		return Data{Kind: Text, Text: text[1 : len(text)-1]}, nil
+	if err == nil {
+		_, err = r.tokens.ReadToken()
 	}
-	unquoted, err := jsontext.AppendUnquote(nil, raw)
-	return Data{Kind: Text, Text: string(unquoted)}, err
+	if _, end := r.tokens.ReadToken(); err != nil || !atEnd(end) {
+		return []jsonPart{}
+	}
+	return members
 }
 
-func (r *dataReader) members(kind Kind, closing jsontext.Kind) (Data, error) {
-	first := len(r.open)
-	_, err := r.tokens.ReadToken()
-	for err == nil && r.tokens.PeekKind() != closing {
-		var name, value Data
-		if kind == Object {
-			name, err = r.value()
-		}
-		if err == nil {
-			value, err = r.value()
-		}
-		if err == nil {
-			err = r.scope.hold(2 * memberSize) // here, and in its list or object
-		}
-		r.open = append(r.open, Member{name.Text, value})
+// unquote takes a sound JSON string, or "".
+func unquote(quoted string) string {
+	if !strings.Contains(quoted, `\`) {
+		return strings.Trim(quoted, `"`)
 	}
-	if err != nil {
-		return Data{}, err
+	text, _ := jsontext.AppendUnquote(nil, quoted)
+	return string(text)
+}
+
+// pickedData leaves a list or an object as JSON.
+func pickedData(text string) Data {
+	text = strings.Clone(text) // or a key would keep the whole payload in memory
+	switch text[0] {
+	case '{', '[':
+		return Data{Kind: JSON, Text: text}
+	case '"':
+		return Data{Kind: Text, Text: unquote(text)}
+	case 't', 'f':
+		return Data{Kind: Bool, Text: text}
+	case 'n':
+		return Data{}
 	}
-	data := Data{Kind: kind, Members: slices.Clone(r.open[first:])}
-	r.open = r.open[:first]
-	_, err = r.tokens.ReadToken()
-	return data, err
+	return Data{Kind: Number, Text: text}
 }

@@ -67,9 +67,7 @@ type Scope struct {
 	wholeText *string
 	wholeJSON *any
 	wholeXML  *xmlpath.Document
-	// jsonData is the payload for pick, or nil if it is not fit for that.
-	jsonData      *Data
-	triedJSONData bool
+	jsonRoot  *jsonPart
 	// found and partsOfJSON are what has been picked from a large payload.
 	found       map[string]string
 	partsOfJSON map[string]any

@@ -41,14 +41,27 @@ func (v *Value) UnmarshalText(text []byte) error { return v.compile(string(text)
 
 // Data evaluates the expression.
 func (v Value) Data(s *Scope) (Data, error) {
+	data, err := v.ForJSON(s)
+	if data.Kind == JSON {
+		return v.compute(s)
+	}
+	return data, err
+}
+
+// ForJSON is Data for a caller that writes JSON, and so has no need of a list's or an object's members.
+func (v Value) ForJSON(s *Scope) (Data, error) {
 	if v.IsZero() {
 		return Data{}, nil
 	}
 	if v.isPath {
-		if data, found := s.pick(v.path); found {
-			return data, nil
+		if text, found := s.pick(v.path); found {
+			return pickedData(text), nil
 		}
 	}
+	return v.compute(s)
+}
+
+func (v Value) compute(s *Scope) (Data, error) {
 	result, err := v.run(s)
 	if err != nil {
 		return Data{}, s.failure("cannot compute "+v.source, err)
