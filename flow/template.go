@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/textproto"
 	"path"
 	"strings"
 	"text/template"
@@ -40,7 +41,19 @@ func ParseTemplateWith(source string, more template.FuncMap) (Template, error) {
 	case strings.Contains(err.Error(), "can't evaluate field"):
 		return Template{}, fmt.Errorf("%w; the fields are %s", plainTemplateError(err), templateFieldNames)
 	}
-	return Template{source, parsed, more}, nil
+	t := Template{source, parsed, more}
+	t.EachCommand(canonicalizeHeader)
+	return t, nil
+}
+
+// canonicalizeHeader lets `index .Header "Invoice-ID"` find its header in any letter case, as expressions do.
+func canonicalizeHeader(command *parse.CommandNode) {
+	if len(command.Args) != 3 || command.Args[0].String() != "index" || strings.TrimPrefix(command.Args[1].String(), "$") != ".Header" {
+		return
+	}
+	if name, ok := command.Args[2].(*parse.StringNode); ok {
+		name.Text = textproto.CanonicalMIMEHeaderKey(name.Text)
+	}
 }
 
 type trialCounters struct{}

@@ -15,19 +15,21 @@ func TestTemplateFunctions(t *testing.T) {
 	counters.Set("", 4712)
 	m := flowtest.Message("in/Zoë.xml", nil)
 	m.Counters = counters.ForStep()
+	m.Header = flow.Header{"Invoice-Id": "17"}
 	m.Received = time.Date(2030, 1, 31, 23, 30, 0, 0, time.FixedZone("", -3600))
 	m.Item, m.ItemData = &flow.Item{Format: flow.ItemJSON}, flowtest.Bytes([]byte(`{"n": -1.50, "due": "28.02.2030", "none": null}`))
 	for source, want := range map[string]string{
 		`{{.Name | base | upper}} {{.Stem | lower}} {{dir .Name}}`:            "ZOË.XML in/zoë in",
 		`{{.Sequence | pad 6}} {{.Sequence | pad 2}} {{.Sequence | right 3}}`: "004712 4712 712",
 		`{{.Counter "shared"}}`: "1",
-		`{{.Item.n | pad 7}}|{{.Stem | padRight 7}}|{{.Stem | left 9 | padLeft 7}}`:  "-001.50|in/Zoë | in/Zoë",
-		`{{.Received | date "20060102"}} {{.Received | utc | date "0102-1504"}}`:     "20300131 0201-0030",
-		`{{.Received | inZone "Asia/Tokyo" | date "15"}}`:                            "09",
-		`{{.Item.due | parseDate "02.01.2006" | addDays 1 | date "2006-01-02"}}`:     "2030-03-01",
-		`{{.Item.none | default "x"}}{{index .Header "No" | default "y"}}`:           "xy",
-		`{{.Name | trimPrefix "in/" | trimSuffix ".xml" | replace "ë" "e " | trim}}`: "Zoe",
-		`{{.Item.due | parseDate "2006-01-02"}}`:                                     `"28.02.2030" is no date like "2006-01-02"`,
+		`{{index .Header "Invoice-ID"}} {{if true}}{{index $.Header "invoice-id"}}{{end}}`: "17 17",
+		`{{.Item.n | pad 7}}|{{.Stem | padRight 7}}|{{.Stem | left 9 | padLeft 7}}`:        "-001.50|in/Zoë | in/Zoë",
+		`{{.Received | date "20060102"}} {{.Received | utc | date "0102-1504"}}`:           "20300131 0201-0030",
+		`{{.Received | inZone "Asia/Tokyo" | date "15"}}`:                                  "09",
+		`{{.Item.due | parseDate "02.01.2006" | addDays 1 | date "2006-01-02"}}`:           "2030-03-01",
+		`{{.Item.none | default "x"}}{{index .Header "No" | default "y"}}`:                 "xy",
+		`{{.Name | trimPrefix "in/" | trimSuffix ".xml" | replace "ë" "e " | trim}}`:       "Zoe",
+		`{{.Item.due | parseDate "2006-01-02"}}`:                                           `"28.02.2030" is no date like "2006-01-02"`,
 	} {
 		got, err := flow.MustTemplate(source).Render(m)
 		if got != want && (err == nil || !strings.HasSuffix(err.Error(), want)) {

@@ -2,9 +2,12 @@ package dedupe_test
 
 import (
 	"context"
+	"strings"
 	"testing"
 	"time"
 
+	"github.com/waybill-flow/waybill/connectors/dedupe"
+	"github.com/waybill-flow/waybill/connectors/split"
 	"github.com/waybill-flow/waybill/flow"
 	"github.com/waybill-flow/waybill/flow/engine"
 	"github.com/waybill-flow/waybill/flow/engine/enginetest"
@@ -101,4 +104,19 @@ func TestDiscardKeepsACopyThatOneTargetLacks(t *testing.T) {
 	s.wantRepeat(s.give("c", "pay"), first.Job)
 	s.skip(4 * flow.Day) // past retention
 	s.wantRepeat(s.give("d", "pay"), first.Job)
+}
+
+func TestARepeatThatHasSupersededANewerRowIsNotDropped(t *testing.T) {
+	flowFile := strings.Replace(flowFile("on_duplicate: discard"), "format: lines", "format: csv, key: id", 1)
+	s := site{enginetest.Start(t, flowFile, dedupe.Connector, split.Connector), t}
+	monday := s.Deliver("f/rows", "monday.csv", "id,n\nA,100\n")
+	if err := s.Pause(t.Context(), "f/convert", "ann"); err != nil {
+		t.Fatal(err)
+	}
+	tuesday := s.Deliver("f/rows", "tuesday.csv", "id,n\nA,250\n")
+	again := s.Job(s.Deliver("f/rows", "monday.csv", "id,n\nA,100\n")).Steps[1]
+	s.wantRepeat(again, monday)
+	if !strings.Contains(again.Failure.Hint, tuesday) {
+		t.Errorf("the hint is %q", again.Failure.Hint)
+	}
 }

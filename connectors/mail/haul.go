@@ -49,14 +49,15 @@ func (h haul) covers(d *download) bool {
 	return true
 }
 
-// rewrittenFrom returns the memory of a taken mail of which this is a version with fewer attachments, or nil. sure says
+// rewrittenFrom returns the memory of a taken mail of which this is a version with another subject or fewer attachments, or nil. sure says
 // that it has that mail's time of arrival, too. A mail program may remove the old version only later.
-func (all *memories) rewrittenFrom(d *download) (original *memory, sure bool) {
+func (all *memories) rewrittenFrom(d *download, after string) (original *memory, sure bool) {
 	for _, m := range all.byEnvelope[d.haul().Envelope] {
-		if m.fingerprint == d.fingerprint || m.Cleared || !m.Haul.covers(d) {
+		movedBack := m.Cleared && after == afterMove && m.At.Arrived == d.Arrived
+		if m.fingerprint == d.fingerprint || movedBack || !m.Haul.covers(d) {
 			continue
 		}
-		if m.At.Arrived == d.Arrived {
+		if m.At.Arrived == d.Arrived && !m.Cleared {
 			return m, true
 		}
 		original = m

@@ -200,12 +200,12 @@ func anAttachedMailWithoutFilesIsTold(t *testing.T, server *imaptest.Server) {
 func aDeletedMailThatIsRestoredIsHeld(t *testing.T, server *imaptest.Server) {
 	r := newRig(t, server, "after: delete\n")
 	original := invoice("a.xml")
-	for range 2 {
-		must(t, r.Append("INBOX", original, monday))
+	for _, subject := range []string{"Subject: ", "Subject: ", "Subject: [done] "} {
+		must(t, r.Append("INBOX", []byte(strings.Replace(string(original), "Subject: ", subject, 1)), monday))
 		r.poll()
 	}
-	if jobs := r.in.Jobs(); len(jobs) != 2 || jobs[0].Hold != nil || jobs[1].Hold == nil {
-		t.Errorf("got %+v, want the second held", jobs)
+	if jobs := r.in.Jobs(); len(jobs) != 3 || jobs[0].Hold != nil || jobs[1].Hold == nil || jobs[2].Hold == nil {
+		t.Errorf("got %+v, want all but the first held", jobs)
 	}
 }
 

@@ -160,7 +160,7 @@ func (p *pass) decide(ctx context.Context, d *download) (commit, error) {
 		same.At, same.Missed = d.position, time.Time{}
 		return func(ctx context.Context) (*memory, error) { return same, p.memories.save(ctx, same) }, nil
 	}
-	original, sure := p.memories.rewrittenFrom(d)
+	original, sure := p.memories.rewrittenFrom(d, p.After)
 	if sure {
 		return p.adopt(d, original), nil
 	}

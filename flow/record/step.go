@@ -99,6 +99,8 @@ type Step struct {
 	AfterDelivery bool `json:"-" cbor:"20,keyasint,omitempty"`
 	// Forked says that its message, or the file of which that is an item, has also gone down another blue path.
 	Forked bool `json:"-" cbor:"21,keyasint,omitempty"`
+	// Displaced is the job with an earlier version of its item, whose open steps it has superseded, or "".
+	Displaced string `json:"-" cbor:"23,keyasint,omitempty"`
 	// AlsoReports are the failed steps that a job's report names, beside that of its Error.
 	AlsoReports []string `json:"-" cbor:"22,keyasint,omitempty"`
 	// Outdated says that it was superseded while it was being sent, so what follows from it is too.

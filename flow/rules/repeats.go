@@ -108,16 +108,17 @@ func (m Machine) JudgeCopy(s *record.Step, u flow.Unique, earlier []EarlierCopy,
 	delivered := find(func(c EarlierCopy) bool { return c.SameBytes && c.State == CopyDelivered })
 	onItsWay := find(func(c EarlierCopy) bool { return c.SameBytes && c.State == CopyOnItsWay })
 	s.Repeats, s.Receipt = "", nil
+	mayDrop := u.DropEqual && s.Displaced == "" // or both versions would end in silence
 	switch {
 	case first == nil:
 		return r, CopyPasses
 	case s.Cycle.LetThrough:
 		s.Repeats, r.Receipt.Summary = first.Job, "let through by hand, although it repeats job "+first.Job
 		return r, CopyPasses
-	case u.DropEqual && delivered != nil:
+	case mayDrop && delivered != nil:
 		s.Repeats, r.Receipt.Summary = delivered.Job, "discarded: it has the same bytes as job "+delivered.Job
 		return r, CopyStops
-	case u.DropEqual && onItsWay != nil:
+	case mayDrop && onItsWay != nil:
 		s.Repeats = onItsWay.Job
 		return r, CopyWaits
 	}
@@ -126,12 +127,14 @@ func (m Machine) JudgeCopy(s *record.Step, u flow.Unique, earlier []EarlierCopy,
 		bytes = "the same bytes"
 	}
 	hint := "It was not passed on. If it came twice by mistake, cancel it."
-	switch first.State {
-	case CopyFailed:
+	switch {
+	case s.Displaced != "":
+		hint = "It was not passed on, but it has superseded steps of job " + s.Displaced +
+			" that had not delivered. Replay those that are still wanted, and cancel this one."
+	case first.State == CopyFailed:
 		hint = "It was not passed on, and the first has failed. Retry the first and cancel this one, or cancel the first and retry this one."
-	case CopyPartly:
+	case first.State == CopyPartly:
 		hint = "It was not passed on. The first was delivered somewhere, but not all of its steps have succeeded. Retry those, and cancel this one."
-	default:
 	}
 	s.Repeats = first.Job
 	r.Failure = flow.Fail(flow.Rejected, "it repeats job %s, which passed at %s with the key %.100q and %s",

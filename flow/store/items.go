@@ -170,6 +170,8 @@ type itemTask struct {
 	After   int64   `cbor:"4,keyasint"`
 	// Sending has the IDs of the superseded steps that may still be sending.
 	Sending []string `cbor:"5,keyasint,omitempty"`
+	// Displaced is the job of the steps that it has superseded, or "".
+	Displaced string `cbor:"6,keyasint,omitempty"`
 }
 
 // taskFor returns nil if the earlier item has no open step.
@@ -206,6 +208,7 @@ func (b *batch) advance(t *itemTask, j *jobRow) (steps int) {
 			if old.State == record.Sending {
 				t.Sending = append(t.Sending, old.ID)
 			}
+			t.Displaced = old.Job
 			b.outdateBatch(old, j.id())
 			b.supersede(old, "job "+j.id()+" has a newer version of the item")
 		}

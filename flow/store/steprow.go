@@ -187,7 +187,7 @@ func (b *batch) newStep(j *jobRow, from *stepRow, to flow.Address, via record.Vi
 		s.From, s.Splitter, s.Received = from.ID, from.Splitter, from.Received
 		s.lineage, s.KeptBy = b.lineageOf(from), from.KeptBy
 		s.AfterDelivery = b.machine(from).AfterDelivery(&from.Step, via)
-		s.Forked = from.Forked
+		s.Forked, s.Displaced = from.Forked, from.Displaced
 		from.extendTrail(s)
 		if c.Error != nil && c.Item == from.Item {
 			from.RedSteps = append(from.RedSteps, s.ID)

@@ -26,6 +26,7 @@ const (
 	toReckon    = "_reckon"
 	toCalculate = "_calculate"
 	toSum       = "_sum"
+	toEqual     = "_equal"
 	toRead      = "_read"
 	toLookUp    = "_lookUp"
 	toTest      = "_test"
@@ -41,6 +42,7 @@ var functions = []expr.Option{
 	expr.Function(toReckon, func(a ...any) (any, error) { return forReckoning(a[0]), nil }),
 	expr.Function(toCalculate, func(a ...any) (any, error) { return calculate(a[0].(string), a[1], a[2]) }),
 	expr.Function(toSum, func(a ...any) (any, error) { return sum(a[0]) }),
+	expr.Function(toEqual, func(a ...any) (any, error) { return equal(a[0], a[1]), nil }, new(func(any, any) bool)),
 	expr.Function(toRead, func(a ...any) (any, error) { return a[1].(reading)(a[0].(*Scope)) }, new(func(any, any) string)),
 	expr.Function(toLookUp, lookUp, new(func(any, string, string) string)),
 	expr.Function(toTest, func(a ...any) (any, error) { return a[1].(test)(a[0].(*Scope)) }, new(func(any, any) bool)),

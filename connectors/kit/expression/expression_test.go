@@ -81,6 +81,23 @@ func TestAmountsAreExact(t *testing.T) {
 	})
 }
 
+func TestValuesOfAMessageCompareAsWhatTheyAre(t *testing.T) {
+	wantResults(t, `{"x": 89490200001234567890, "y": 89490200001234567891, "a": 0.1, "b": 0.2, "s": "0.30", "n": 2, "q": "2", "z": "02", "l": [1], "m": [1.0]}`,
+		map[string]string{
+			`json.x == json.y`:          "false",
+			`json.x != json.y`:          "true",
+			`json.a + json.b == json.s`: "true",
+			`json.a + json.b >= json.s`: "true",
+			`json.n == json.q`:          "true",
+			`json.z == json.q`:          "false",
+			`json.q in 1..5`:            "true",
+			`json.l == json.m`:          "true",
+			`json.none == json.missing`: "true",
+			`json.none == json.n`:       "false",
+		})
+	wantResults(t, `<r><A>0.10</A><A>0.20</A><C>0.30</C></r>`, map[string]string{`xpath("sum(//A)") == xpath("//C")`: "true"})
+}
+
 func TestANameThatComesTwiceThrows(t *testing.T) {
 	if got := compute(t, `json.s`, flowtest.Message("a", []byte(`{"s":"ok","s":"no"}`))); !strings.Contains(got, "duplicate") {
 		t.Error(got)

@@ -200,6 +200,23 @@ func number(value any) (any, error) {
 	return json.Number(strings.TrimPrefix(sign, "+") + digits + exponent), nil
 }
 
+// equal compares two values of a message. A number equals the text that says it, and long IDs keep all their digits.
+func equal(a, b any) bool {
+	_, aIsText := a.(string)
+	_, bIsText := b.(string)
+	if !aIsText || !bIsText {
+		a, b = numberIfAny(a), numberIfAny(b)
+	}
+	x, _ := a.(json.Number)
+	y, _ := b.(json.Number)
+	if wholeNumber.MatchString(string(x)) && wholeNumber.MatchString(string(y)) {
+		return x == y
+	}
+	return runtime.Equal(forReckoning(a), forReckoning(b))
+}
+
+var wholeNumber = regexp.MustCompile(`^-?[1-9]\d*$`)
+
 // numberIfAny leaves text that is no number as it is, such as a date.
 func numberIfAny(value any) any {
 	if n, err := number(value); err == nil {

@@ -3,6 +3,7 @@ package expression
 import (
 	"fmt"
 	"net/textproto"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -21,17 +22,28 @@ func (r *reviewer) Visit(node *ast.Node) {
 			name.Value = textproto.CanonicalMIMEHeaderKey(name.Value)
 		}
 	case *ast.BinaryNode:
-		// As text, "9" is more than "10".
-		if slices.Contains([]string{"<", "<=", ">", ">="}, n.Operator) && isContent(n.Left) && isContent(n.Right) {
-			n.Left, n.Right = call(ifNumber, n.Left), call(ifNumber, n.Right)
-		}
 		if slices.Contains([]string{"==", "!=", "<", "<=", ">", ">=", "in"}, n.Operator) {
-			r.compare(&n.Left, n.Right)
-			if n.Operator != "in" {
-				r.compare(&n.Right, n.Left)
-			}
+			r.comparison(n)
 		}
 	}
+}
+
+func (r *reviewer) comparison(n *ast.BinaryNode) {
+	isEquality := n.Operator == "==" || n.Operator == "!="
+	switch {
+	case n.Operator == "in":
+		r.compare(&n.Left, n.Right)
+		return
+	case isCountingXPath(n.Left) && isContent(n.Right), isCountingXPath(n.Right) && isContent(n.Left):
+		n.Left, n.Right = call(toNumber, n.Left), call(toNumber, n.Right)
+	case !isUntyped(n.Left) || !isUntyped(n.Right):
+	case isEquality:
+		n.Left, n.Right = call(toEqual, n.Left, n.Right), &ast.BoolNode{Value: true}
+	default: // as text, "9" is more than "10"
+		n.Left, n.Right = call(ifNumber, n.Left), call(ifNumber, n.Right)
+	}
+	r.compare(&n.Left, n.Right)
+	r.compare(&n.Right, n.Left)
 }
 
 func (r *reviewer) compare(subject *ast.Node, other ast.Node) {
@@ -59,6 +71,16 @@ func (r *reviewer) compare(subject *ast.Node, other ast.Node) {
 	}
 }
 
+// isUntyped says that only the message shows whether node is a number.
+func isUntyped(node ast.Node) bool {
+	if n, ok := node.(*ast.BinaryNode); ok {
+		return (n.Operator == "+" || n.Operator == "-") && isUntyped(n.Left) && isUntyped(n.Right)
+	}
+	return isContent(node)
+}
+
+var countingXPath = regexp.MustCompile(`^\s*(sum|count)\s*\(.*\)\s*$`)
+
 func givesNumber(node ast.Node) bool {
 	switch n := node.(type) {
 	case *ast.IntegerNode, *ast.FloatNode:
@@ -66,9 +88,18 @@ func givesNumber(node ast.Node) bool {
 	case *ast.BuiltinNode:
 		return slices.Contains([]string{"sum", "len", "count", "int", "float", "round", "abs"}, n.Name)
 	case *ast.BinaryNode:
-		return n.Operator == "*" || n.Operator == "/" || (n.Operator == "+" || n.Operator == "-") && (givesNumber(n.Left) || givesNumber(n.Right))
+		return n.Operator == ".." || n.Operator == "*" || n.Operator == "/" || (n.Operator == "+" || n.Operator == "-") && (givesNumber(n.Left) || givesNumber(n.Right))
 	}
 	return calleeOf(node) == toNumber
+}
+
+func isCountingXPath(node ast.Node) bool {
+	n, ok := node.(*ast.CallNode)
+	if !ok || calleeOf(n) != "xpath" || len(n.Arguments) != 1 {
+		return false
+	}
+	path, ok := n.Arguments[0].(*ast.StringNode)
+	return ok && countingXPath.MatchString(path.Value)
 }
 
 // isContent says that node is a value as it stands in an item or a payload.

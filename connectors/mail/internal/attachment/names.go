@@ -11,11 +11,12 @@ import (
 
 // endings are for files without a name. The mime package's table differs from machine to machine.
 var endings = map[string]string{
-	"application/edi-x12":      ".edi",
-	"application/edifact":      ".edi",
-	"application/json":         ".json",
-	"application/pdf":          ".pdf",
-	"application/vnd.ms-excel": ".xls",
+	"application/edi-x12":        ".edi",
+	"application/edifact":        ".edi",
+	"application/json":           ".json",
+	"application/pdf":            ".pdf",
+	"application/vnd.ms-excel":   ".xls",
+	"application/vnd.ms-outlook": ".msg",
 	"application/vnd.openxmlformats-officedocument.spreadsheetml.sheet": ".xlsx",
 	"application/xml": ".xml",
 	"application/zip": ".zip",
