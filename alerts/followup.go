@@ -114,7 +114,7 @@ func (t *tracker) reminderLetter(i *incident, why reason) notify.Letter {
 	l.Add(notify.Fact{Label: "Cause", Text: i.AllCauses()})
 	switch {
 	case i.Retrying == i.Failed:
-	case why == dueBack && i.Unknown == 0 && i.Kind == "" && i.DeliveredTo == "":
+	case why == dueBack && i.Unknown == 0 && !i.Held && i.Kind == "" && i.DeliveredTo == "":
 		l.Add(notify.Fact{Label: "Fix", Text: "To send " + number(i.Failed, "it", "them") + " now, run:", Command: remedy.Command("retry")})
 	case remedy.Retries() && remedy.Wait != flow.WaitRefused:
 		l.Add(remedy.Facts()...)

@@ -17,6 +17,8 @@ type Action struct {
 	AskPartner bool `json:"ask_partner,omitempty" cbor:"4,keyasint,omitempty"`
 	// HasTwin says that the file may be on its way a second time. Only an order for this very step retries it.
 	HasTwin bool `json:"has_twin,omitempty" cbor:"54,keyasint,omitempty"`
+	// NotInBulk says that the file is held because it may be a second copy, so a retry by a filter leaves it alone.
+	NotInBulk bool `json:"not_in_bulk,omitempty" cbor:"55,keyasint,omitempty"`
 	// OnlyWaits says that the step is a wait for an answer, whose retry sends nothing. The rules set it.
 	OnlyWaits bool `json:"only_waits,omitempty" cbor:"40,keyasint,omitempty"`
 	// SentBefore says that the file was delivered, and what has failed is a resend after a silence. The rules set it.
@@ -83,6 +85,12 @@ func (a Advice) Mend() string {
 	const ask = "An attempt may have delivered it: ask the partner before you retry. " +
 		"If it has arrived, use waybill confirm. If not, mend the cause."
 	return strings.TrimSpace(a.Hint + " " + ask)
+}
+
+// MayRepeat sets Action.NotInBulk and returns f.
+func (f *Failure) MayRepeat() *Failure {
+	f.Next.NotInBulk = true
+	return f
 }
 
 // Advice returns the failure's hint with its next action.

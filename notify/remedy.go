@@ -57,7 +57,7 @@ func (r Remedy) Facts() []Fact {
 	if next.HasTwin {
 		return r.choiceOfTwins()
 	}
-	if next.OneByOne && r.Count > 1 {
+	if (next.OneByOne || next.NotInBulk) && r.Count > 1 {
 		return []Fact{{Label: "Fix", Text: r.mends() + " To list them, run:", Command: r.Command("deliveries")}}
 	}
 	if !r.Unknown || next.SentBefore || next.OnlyWaits {

@@ -210,12 +210,12 @@ func (p *pass) goesRound(d *download) *flow.Failure {
 		return nil
 	}
 	return flow.Fail(flow.Denied, "the mail %s is back in %s, although it was taken and cleared away %d times", d.mail, p.Mailbox, cleared).
-		WithHint("It stays in the mailbox. Stop whatever puts it back, and cancel this job. A retry delivers it again.")
+		WithHint("It stays in the mailbox. Stop whatever puts it back, and cancel this job. A retry delivers it again.").MayRepeat()
 }
 
 func holdAsCopy(m mail, original string) *flow.Failure {
 	return flow.Fail(flow.Rejected, "the mail %s has the same Message-ID, sender and date as %s, and no other attachments", m, original).
-		WithHint("Cancel this job if it is the same mail. A retry delivers it again.")
+		WithHint("Cancel this job if it is the same mail. A retry delivers it again.").MayRepeat()
 }
 
 func (p *pass) accept(ctx context.Context, d *download, hold *flow.Failure) (*memory, error) {

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/waybill-flow/waybill/flow/engine"
 	"github.com/waybill-flow/waybill/flow/flowtest"
 	"github.com/waybill-flow/waybill/flow/record"
 	"github.com/waybill-flow/waybill/flow/store"
@@ -69,5 +70,23 @@ func TestAnUploadThatComesAgainAfterACrashIsHeld(t *testing.T) {
 	}
 	if !slices.Equal(held, []int{6, 7, 10}) {
 		t.Errorf("the jobs %v are held", held)
+	}
+}
+
+func TestARetryByAFilterLeavesAHeldRepeatAlone(t *testing.T) {
+	r, e := startEngine(t)
+	must(t, r.login("acme").put("a", "one"))
+	e.Advance(0)
+	e.Close()
+	must(t, os.Mkdir(filepath.Join(e.Load("").Site.Data, "sftp-server", "f", "in", "open"), 0o700))
+	e.Start("")
+	r.awaitServer()
+	must(t, r.login("acme").put("a", "one"))
+	answer, err := e.Retry(t.Context(), engine.Request{Filter: store.Filter{Status: "failed"}})
+	if err != nil || answer.Changed != 0 || answer.Refused != 1 {
+		t.Fatalf("got %+v and %v", answer, err)
+	}
+	if answer, err := e.Retry(t.Context(), engine.Request{IDs: []string{answer.Results[0].Job}}); err != nil || answer.Changed != 1 {
+		t.Errorf("by its job's ID: got %+v and %v", answer, err)
 	}
 }

@@ -74,7 +74,7 @@ func (a *account) holdRepeat(ctx context.Context, arrival flow.Arrival, earlier 
 		}
 	}
 	arrival.Hold = flow.Fail(flow.Rejected, "%s's upload %s has the same bytes as job %s, whose answer a crash may have cut off", a.Username, name, earlier.Job).
-		WithHint("If the client has only tried again, cancel this job. If the file is meant to go once more, retry.")
+		WithHint("If the client has only tried again, cancel this job. If the file is meant to go once more, retry.").MayRepeat()
 	_, err := a.in.Accept(ctx, arrival)
 	return err
 }

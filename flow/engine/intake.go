@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -72,9 +73,11 @@ func (in intake) Accept(ctx context.Context, a flow.Arrival) (flow.Accepted, err
 		}
 		*extra.staged = &file
 	}
-	if err := in.doubtRepeated(ctx, a); err != nil {
+	hold, err := in.doubtRepeated(ctx, a)
+	if err != nil {
 		return flow.Accepted{}, err
 	}
+	arrival.Hold = cmp.Or(arrival.Hold, hold)
 	accepted, err := e.store.Accept(ctx, arrival)
 	flow.Progress(ctx)
 	if err != nil {
@@ -89,21 +92,30 @@ func (in intake) Accept(ctx context.Context, a flow.Arrival) (flow.Accepted, err
 	return accepted, err
 }
 
-// doubtRepeated comes before the new job, so that a crash can leave no failed step on offer beside it.
-func (in intake) doubtRepeated(ctx context.Context, a flow.Arrival) error {
+// doubtRepeated comes before the new job, so that a crash can leave no failed step on offer beside it. It returns why
+// the new job must wait, if it is too late for that.
+func (in intake) doubtRepeated(ctx context.Context, a flow.Arrival) (hold *flow.Failure, _ error) {
 	if len(a.Repeats) == 0 {
-		return nil
+		return hold, nil
 	}
-	known, err := in.engine.store.Lookup(ctx, in.Address, a.Key)
+	st, name := in.engine.store, a.Files[0].Name
+	known, err := st.Lookup(ctx, in.Address, a.Key)
 	if err != nil || len(known) > 0 { // a known key makes no new job
-		return err
+		return hold, err
 	}
 	for _, twin := range a.Repeats {
-		if err := in.engine.store.DoubtFailed(ctx, twin.Job, rules.TwinCause(twin)); err != nil {
-			return err
+		var earlier record.Job
+		err := st.DoubtFailed(ctx, twin.Job, rules.TwinCause(twin, name))
+		if err == nil {
+			earlier, err = st.Summary(ctx, twin.Job)
+		}
+		if err == nil {
+			hold = cmp.Or(hold, rules.HoldForTwin(earlier, name))
+		} else if !errors.Is(err, flow.ErrNotFound) {
+			return nil, err
 		}
 	}
-	return nil
+	return hold, nil
 }
 
 // stage stores a file's body, or finds the payload that the engine already holds.

@@ -133,7 +133,7 @@ func (e *Engine) clean(f *flow.Failure) *flow.Failure {
 	}
 	cleaned := &flow.Failure{
 		Class: f.Class, Cause: e.cleanText(f.Cause), Hint: e.cleanText(f.Hint),
-		Next:    flow.Action{Retry: f.Next.Retry, Command: e.cleanText(f.Next.Command), Purpose: e.cleanText(f.Next.Purpose)},
+		Next:    flow.Action{Retry: f.Next.Retry, NotInBulk: f.Next.NotInBulk, Command: e.cleanText(f.Next.Command), Purpose: e.cleanText(f.Next.Purpose)},
 		Unknown: f.Unknown, Held: f.Held, Wait: f.Wait, Outage: f.Outage, RetryAfter: f.RetryAfter,
 	}
 	if len(f.AnswerKey) <= maxText {

@@ -8,9 +8,11 @@ import (
 // A failed step is on offer for a retry, by a person or by the error folder. Once its message has gone another
 // way, that retry would be a second copy.
 
-// wouldSendAgain leaves out red paths, and waits, whose retry sends nothing.
-func (m Machine) wouldSendAgain(s *record.Step) bool {
-	return s.State == record.Failed && s.Error == nil && s.Wait == nil && !m.Waits() && KindOf(s.Via).Work != List
+func (m Machine) wouldSendAgain(s *record.Step) bool { return s.State == record.Failed && m.sends(s) }
+
+// sends leaves out red paths, and waits, whose retry sends nothing.
+func (m Machine) sends(s *record.Step) bool {
+	return s.Error == nil && s.Wait == nil && !m.Waits() && KindOf(s.Via).Work != List
 }
 
 // yieldToReplay supersedes a failed step that is being replayed.
@@ -24,15 +26,33 @@ func (m Machine) yieldToReplay(s *record.Step) Changes {
 }
 
 // TwinCause says how a failed job's file has come again.
-func TwinCause(twin flow.FailedTwin) string {
+func TwinCause(twin flow.FailedTwin, name string) string {
 	if twin.SameBytes {
-		return "the same bytes have come again in a later job"
+		return "the same bytes have come again in a later job, as " + name
 	}
 	return "a later job has its name and other bytes, which may be its correction or another file"
 }
 
-// DoubtFailed has a person decide about a failed step whose message is put on its way a second time.
-func (m Machine) DoubtFailed(s *record.Step, why string) Changes { return m.doubtFailed(s, why, true) }
+// HoldForTwin returns why a file must wait that may be that of an earlier job, or nil. That job's steps have been
+// doubted, which is too late for those that have gone out since they failed.
+func HoldForTwin(earlier record.Job, name string) *flow.Failure {
+	if earlier.Counts.Failed+earlier.Counts.Canceled > 0 && earlier.Counts.Sending == 0 {
+		return nil
+	}
+	return flow.Fail(flow.Rejected, "%s may be the file of job %s, moved back from the error folder, and a retry has sent that job since", name, earlier.ID).
+		WithHint("If it is that file, cancel this job. If it is meant to go as well, retry.").MayRepeat()
+}
+
+// DoubtFailed has a person decide about a step whose message is put on its way a second time. It has failed, or waits
+// for another attempt.
+func (m Machine) DoubtFailed(s *record.Step, why string) Changes {
+	if !s.State.Waiting() || !m.sends(s) {
+		return m.doubtFailed(s, why, true)
+	}
+	quiet := *m.Rule
+	quiet.OnError = nil // nothing has failed anew
+	return quiet.At(m.Now).Hold(s, flow.Failure{Class: flow.Denied, Unknown: true, Cause: "it was stopped, since " + why, Next: flow.Action{HasTwin: true}})
+}
 
 // doubtFailed leaves the step failed, since nothing shows that its message has arrived. Its alert is renewed, and its red path is not.
 func (m Machine) doubtFailed(s *record.Step, why string, hasTwin bool) Changes {

@@ -53,6 +53,8 @@ func (m Machine) CanRetry(s *record.Step, o Order) error {
 		return errors.New("it has been replayed since; to send it as well, give the step's own ID and --force")
 	case !s.State.Unfinished() && s.Failure != nil && s.Failure.Next.HasTwin && o.Selected != ByStep && !o.Force:
 		return errors.New("a later job or a replay may have taken its place; if both are meant to go, give the step's own ID, or add --force")
+	case !s.State.Unfinished() && s.Failure != nil && s.Failure.Next.NotInBulk && o.Selected == ByFilter && !o.Force:
+		return errors.New("it may be a second copy; if it is meant to go, give its ID, or add --force")
 	case s.State == record.Failed && s.Failure.Next.OneByOne && o.Selected != ByStep && !o.Force:
 		return errors.New("it may be an item that has gone out already; if you know that it is not, give the step's own ID, or add --force")
 	}

@@ -8,15 +8,16 @@ import (
 	"github.com/waybill-flow/waybill/flow/record"
 )
 
-// DoubtFailed applies rules.Machine.DoubtFailed to the failed steps of a job.
+// DoubtFailed applies rules.Machine.DoubtFailed to the steps of a job that have failed, or wait.
 func (s *Store) DoubtFailed(ctx context.Context, job, why string) error {
-	return s.eachFailed(ctx, job, func(b *batch, failed *stepRow) { b.doubtFailed(failed, why) })
+	states := []record.StepState{record.Failed, record.Retrying, record.Queued}
+	return s.changeEach(ctx, Filter{Job: job, States: states}, func(b *batch, step *stepRow) { b.doubtFailed(step, why) })
 }
 
-// DoubtBeforeReplay does so to those that have followed from a step, since its replay may go the same way.
+// DoubtBeforeReplay does so to the failed ones that have followed from a step, since its replay may go the same way.
 func (s *Store) DoubtBeforeReplay(ctx context.Context, id string) error {
 	_, replayed := parseID(id)
-	return s.eachFailed(ctx, JobOf(id), func(b *batch, failed *stepRow) {
+	return s.changeEach(ctx, Filter{Job: JobOf(id), States: []record.StepState{record.Failed}}, func(b *batch, failed *stepRow) {
 		for child := failed; child != nil && child.key > replayed; child = b.step(child.From) {
 			if child.From == id {
 				b.doubtFailed(failed, "a replay of an earlier step was ordered, which may send it too")
@@ -30,9 +31,9 @@ func (b *batch) doubtFailed(s *stepRow, why string) {
 	b.follow(s, b.machine(s).DoubtFailed(&s.Step, why))
 }
 
-func (s *Store) eachFailed(ctx context.Context, job string, do func(*batch, *stepRow)) error {
+func (s *Store) changeEach(ctx context.Context, steps Filter, do func(*batch, *stepRow)) error {
 	var ids []string
-	for step, err := range s.Steps(ctx, Filter{Job: job, Status: string(record.Failed)}) {
+	for step, err := range s.Steps(ctx, steps) {
 		if err != nil {
 			return errors.Join(flow.ErrUnavailable, err)
 		}

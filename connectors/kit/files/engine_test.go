@@ -213,6 +213,47 @@ func TestAFailedJobThatHasComeAgainGoesOnlyByItsStepsID(t *testing.T) {
 	}
 }
 
+func TestAFileThatIsMovedBackAndThenRetriedGoesOnce(t *testing.T) {
+	for name, c := range map[string]struct {
+		written time.Duration
+		sends   int
+	}{"moved back before the retry": {-time.Minute, 2}, "the next day's": {time.Hour, 3}} {
+		f := newFailing(t, place{"folder", "", filestest.Dir(t.TempDir())}, "")
+		f.bad.OnSend(nil)
+		retryAll := func() {
+			_, err := f.Retry(t.Context(), engine.Request{Filter: store.Filter{Status: "failed"}})
+			must(t, err)
+			f.Advance(time.Hour)
+		}
+		must(t, os.Remove(f.errors.Path("a.xml")))
+		retryAll()
+		f.Close()
+		f.in.Put(t, "a.xml", "corrected")
+		must(t, os.Chtimes(f.in.Path("a.xml"), time.Time{}, time.Now().Add(c.written)))
+		f.Start("")
+		f.Advance(time.Hour)
+		retryAll()
+		if len(f.Jobs(store.Filter{})) != 2 || len(f.bad.Sends()) != c.sends {
+			t.Errorf("%s: the partner has %+v", name, f.bad.Sends())
+		}
+	}
+}
+
+func TestAFileThatIsMovedBackStopsTheRetriesOfItsJob(t *testing.T) {
+	f := newFailing(t, place{"folder", "", filestest.Dir(t.TempDir())}, "")
+	must(t, f.Pause(t.Context(), "f/bad", "ann"))
+	f.Advance(time.Hour) // it is requeued
+	f.bad.OnSend(nil)
+	must(t, os.Remove(f.errors.Path("a.xml")))
+	f.in.Put(t, "a.xml", "corrected")
+	f.Advance(time.Hour)
+	must(t, f.Resume(t.Context(), "f/bad", "ann"))
+	f.Advance(time.Hour)
+	if sends := f.bad.Sends(); len(sends) != 2 || sends[1].Data != "corrected" || f.Job(f.job).Status != record.StatusFailed {
+		t.Errorf("the old job is %s, and the partner has %+v", f.Job(f.job).Status, sends)
+	}
+}
+
 func TestOnlyAFileThatMayBeTheSamePutsAFailedJobInDoubt(t *testing.T) {
 	for name, c := range map[string]struct {
 		removeCopy    bool

@@ -271,7 +271,11 @@ func (t *errorFolderPass) remove(ctx context.Context, job string, c *errorCopy) 
 	if err != nil || owner == another {
 		return err
 	}
-	if err := t.removeIfStored(ctx, job, c); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	err = t.removeIfStored(ctx, job, c)
+	if errors.Is(err, fs.ErrNotExist) && !c.Replaced {
+		err = t.index.written.noteMissed(ctx, t.env.State, job, *c)
+	}
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	if owner == nobody {

@@ -62,20 +62,20 @@ func loadIndex(ctx context.Context, env flow.Env) (*copyIndex, error) {
 	if err := x.split(ctx); err != nil {
 		return nil, err
 	}
-	lines, err := storedLines(ctx, env.State)
+	lines, err := storedLines(ctx, env.State, linePrefix)
 	if err != nil {
 		return nil, err
 	}
 	for job, c := range lines {
 		x.set(job, c)
-		x.written.note(job, c)
+		x.written.note(linePrefix, job, c)
 	}
 	clear(x.unsaved)
-	return x, nil
+	return x, x.written.recallMissed(ctx, env.State)
 }
 
-func storedLines(ctx context.Context, state flow.State) (map[string]*errorCopy, error) {
-	stored, err := state.All(ctx, linePrefix)
+func storedLines(ctx context.Context, state flow.State, prefix string) (map[string]*errorCopy, error) {
+	stored, err := state.All(ctx, prefix)
 	if err != nil {
 		return nil, err
 	}
@@ -136,7 +136,7 @@ func (x *copyIndex) save(ctx context.Context) error {
 		puts.Go(func() error {
 			defer flow.Progress(ctx)
 			c := x.lines[job]
-			x.written.note(job, c)
+			x.written.note(linePrefix, job, c)
 			if c == nil {
 				return x.state.Put(ctx, linePrefix+job, nil)
 			}

@@ -87,5 +87,5 @@ func (p *pass) doubtTouched(ctx context.Context) error {
 // takenBefore is why a file waits for a person, if it may be a job's old file or a new one just like it.
 func (p *pass) takenBefore(e Entry, job, why string) *flow.Failure {
 	return flow.Fail(flow.Rejected, "%s has the same bytes as job %s, %s", p.fs.URL(p.path(e.Name)), job, why).
-		WithHint("If it is the same file, cancel this job. If it is meant to go once more, retry.")
+		WithHint("If it is the same file, cancel this job. If it is meant to go once more, retry.").MayRepeat()
 }

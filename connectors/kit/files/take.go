@@ -290,7 +290,7 @@ func (p *pass) followFetched(ctx context.Context, s *candidate) error {
 
 func (p *pass) accept(ctx context.Context, s *candidate, d *download) error {
 	arrival := d.arrival(s.Entry, keyOf(s.Entry), encode(p.noteOf(s.Entry, d.Size())))
-	arrival.Repeats = p.failedJobsOf(ctx, s.Name, d.SHA256())
+	arrival.Repeats = p.failedJobsOf(ctx, s.Entry, d.SHA256())
 	if s.head != nil {
 		if err := d.relate(&arrival, s.head); err != nil {
 			return err
