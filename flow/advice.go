@@ -33,6 +33,9 @@ type Action struct {
 	Malformed bool `json:"malformed,omitempty" cbor:"51,keyasint,omitempty"`
 }
 
+// MayBeSecondCopy says that no surface should offer to retry all such steps at once.
+func (a Action) MayBeSecondCopy() bool { return a.HasTwin || a.NotInBulk }
+
 // RetryOnlyWaits words Action.OnlyWaits.
 const RetryOnlyWaits = "A retry sends nothing, and only waits again."
 

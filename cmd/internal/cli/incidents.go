@@ -86,7 +86,7 @@ func (a *app) printIncident(i alerts.Incident) {
 			verb, label = "cancel", "Dismiss"
 		} else if i.Class == flow.Expired {
 			verb = "retry --force"
-		} else if i.Next.OneByOne || i.Next.HasTwin || i.Next.NotInBulk {
+		} else if i.Next.OneByOne || i.Next.MayBeSecondCopy() {
 			verb, label = "deliveries", "List"
 		}
 		if i.Failed > i.Retrying {

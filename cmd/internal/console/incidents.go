@@ -43,7 +43,7 @@ func (c *console) incidents(ctx context.Context) (views []incidentView, err erro
 			view.All, view.More = link("/jobs", selected...), true
 			failed := append(selected, "status", f.Status, "class", string(f.Class))
 			hasFailed := incident.Kind == "" && incident.Failed > incident.Retrying
-			if hasFailed && !incident.Next.Malformed && !incident.Next.HasTwin && !incident.Next.NotInBulk {
+			if hasFailed && !incident.Next.Malformed && !incident.Next.MayBeSecondCopy() {
 				view.RetryAll = link("/retry", failed...)
 			}
 			if hasFailed && !(notify.Remedy{Class: incident.Class, Advice: []flow.Advice{incident.Advice()}}).Retries() {

@@ -70,6 +70,7 @@ func TestAmountsAreExact(t *testing.T) {
 		`int(json.price * 100)`:                      "1999",
 		`int(float("19.99") * 100)`:                  "1999",
 		`json.t / 0.1 == 3`:                          "true",
+		`json.l[0] / json.t * 3 == 1`:                "true",
 		`json.l[0] + json.l[1] - json.t`:             "0",
 		`sum(json.texts, number(#))`:                 "3.3",
 		`sum(json.texts)`:                            `rejected: sum has got the text "1.10"; convert it, as in sum(list, number(#))`,

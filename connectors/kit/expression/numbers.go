@@ -80,7 +80,7 @@ var arithmetic = map[string]struct {
 func calculate(operator string, a, b any) (any, error) {
 	operate := arithmetic[operator].inExpr
 	result := operate(a, b)
-	if roughly, isFloat := result.(float64); isFloat && isNumber(a) && isNumber(b) && decimal.Of(roughly) != nil {
+	if roughly, isFloat := result.(float64); isFloat && isAmount(a) && isAmount(b) && decimal.Of(roughly) != nil {
 		return decimal.Float(arithmetic[operator].exactly(new(big.Rat), decimal.Of(runtime.ToFloat64(a)), decimal.Of(runtime.ToFloat64(b)))), nil
 	}
 	if _, whole := result.(int); !whole {
@@ -92,12 +92,14 @@ func calculate(operator string, a, b any) (any, error) {
 	return result, nil
 }
 
-func isNumber(value any) bool {
+// isAmount leaves out a number such as 1/3, whose digits are cut off. Binary serves that better: times 3, it is 1.
+func isAmount(value any) bool {
 	switch value := value.(type) {
 	case int, int64:
 		return true
 	case float64:
-		return !math.IsInf(value, 0)
+		rounded, err := strconv.ParseFloat(strconv.FormatFloat(value, 'e', 14, 64), 64)
+		return err == nil && rounded == value && !math.IsInf(value, 0)
 	}
 	return false
 }
