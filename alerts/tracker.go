@@ -172,7 +172,8 @@ func (t *tracker) consume(ctx context.Context) (more bool, err error) {
 }
 
 func severityOf(condition string) string {
-	if condition == record.ConditionListen || condition == record.ConditionUnusable || condition == record.ConditionWentBack {
+	switch condition {
+	case record.ConditionListen, record.ConditionStuck, record.ConditionUnusable, record.ConditionWentBack:
 		return config.SeverityFailed
 	}
 	return config.SeverityWarning

@@ -105,6 +105,13 @@ var engineConditions = map[string]flow.TroubleKind{
 		ClearedSubject: "serving its port again",
 		Cleared:        "{connector} is serving its port again.",
 	},
+	record.ConditionStuck: {
+		Subject:        "a pass is stuck",
+		Impact:         "{connector} takes no files, since its last pass has not ended.",
+		Standing:       "They stay at the source. Files that were accepted earlier are safe.",
+		ClearedSubject: "taking files again",
+		Cleared:        "The pass at {connector} has ended.",
+	},
 	record.ConditionLease: {
 		Subject:        "no node polls it",
 		Impact:         "{connector} is not polled, because the nodes' flow files differ.",

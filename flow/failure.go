@@ -1,6 +1,7 @@
 package flow
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"time"
@@ -123,6 +124,7 @@ func AsFailure(err error) *Failure {
 	f := Failure{Class: Temporary}
 	if inner, ok := errors.AsType[*Failure](err); ok {
 		f = *inner
+		f.Class = cmp.Or(f.Class, Temporary)
 	}
 	f.Cause, f.wrapped = err.Error(), err
 	return &f

@@ -129,9 +129,17 @@ func (a *attempt) run() (flow.Receipt, error) {
 		}
 		a.watch(b.IdleTimeout)
 		receipt, err := c.Send(a.ctx, d)
+		if _, classed := errors.AsType[*flow.Failure](err); err != nil && !classed && b.Rule.Repeat == flow.RepeatDoubles && isPartnersError(a.ctx, err) {
+			err = flow.AsFailure(err).MayHaveDelivered() // nothing says that it has not
+		}
 		return receipt, a.passOn(receipt, err)
 	}
 	return flow.Receipt{}, a.wrongType()
+}
+
+// isPartnersError leaves out the engine's own reasons to end an attempt.
+func isPartnersError(ctx context.Context, err error) bool {
+	return ctx.Err() == nil && !errors.Is(err, flow.ErrUnavailable) && !errors.Is(err, errOutdated) && !errors.Is(err, store.ErrLostClaim)
 }
 
 func (a *attempt) wrongType() error {

@@ -118,7 +118,7 @@ func (b *binding) close() {
 		b.lane.handlingFailures.Lock()
 		defer b.lane.handlingFailures.Unlock()
 		if closer, ok := b.connector.(io.Closer); ok {
-			if err := closer.Close(); err != nil {
+			if err := guard(b.log, closer.Close); err != nil {
 				b.log.Debug("cannot close", "error", err)
 			}
 		}

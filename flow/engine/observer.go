@@ -170,8 +170,12 @@ func guard(log hclog.Logger, call func() error) (err error) {
 		if r := recover(); r != nil {
 			log.Error("the connector crashed", "panic", r, "stack", string(debug.Stack()))
 			err = flow.Fail(flow.Temporary, "the connector crashed: %v", r).MayHaveDelivered().
-				WithHint("This is a fault in Waybill; `waybill log` has the details to report.")
+				WithHint("This is a fault in the connector's code; `waybill log` has the details to report.")
 		}
 	}()
-	return call()
+	err = call()
+	if f, ok := errors.AsType[*flow.Failure](err); ok && f == nil {
+		panic("it returned a nil *flow.Failure as an error")
+	}
+	return err
 }

@@ -183,7 +183,9 @@ func (p *poller) poll(ctx context.Context) error {
 	e, w := p.engine, p.observe(p.ctx)
 	defer w.end()
 	began := e.now()
+	ended := p.watchForStuck(w)
 	err := p.pass(w.ctx)
+	ended()
 	p.passes++
 	var f *flow.Failure
 	if err != nil {

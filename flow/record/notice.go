@@ -35,6 +35,7 @@ const (
 	ConditionReload      = "reload"      // the flow file did not load
 	ConditionListen      = "listen"      // a source cannot serve its port
 	ConditionPoll        = "poll"        // a source cannot list
+	ConditionStuck       = "stuck"       // a pass goes on although it has been told to end
 	ConditionMissed      = "missed"      // a scheduled pass was missed, and is too late to make up
 	ConditionLease       = "lease"       // another node polls a source's folder for another source
 	ConditionTend        = "tend"        // a source cannot keep its error folder

@@ -48,7 +48,7 @@ func (p *pass) takeBacklog(ctx context.Context) error {
 	slices.SortFunc(p.backlog, func(a, b *newFile) int {
 		return cmp.Or(cmp.Compare(a.modified, b.modified), cmp.Compare(a.name, b.name))
 	})
-	return each(ctx, p.backlog, p.takeNew)
+	return each(ctx, p, p.backlog, p.takeNew)
 }
 
 func (p *pass) takeNew(ctx context.Context, f *newFile) (err error) {

@@ -19,7 +19,7 @@ func (p *pass) finishLeftovers(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		err = each(ctx, chunk, func(ctx context.Context, e Entry) error { return p.finishLeftover(ctx, e, stored[keyOf(e)]) })
+		err = each(ctx, p, chunk, func(ctx context.Context, e Entry) error { return p.finishLeftover(ctx, e, stored[keyOf(e)]) })
 		if err != nil {
 			return err
 		}
@@ -171,7 +171,7 @@ func (p *pass) cleanUnseen(ctx context.Context) error {
 		for _, e := range unseen {
 			p.recalled(e).vouched = nil
 		}
-		if err := each(ctx, there, p.remove); err != nil {
+		if err := each(ctx, p, there, p.remove); err != nil {
 			return err
 		}
 	}

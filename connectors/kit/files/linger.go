@@ -119,7 +119,7 @@ func (p *pass) checkLingering(ctx context.Context) error {
 			due = append(due, l)
 		}
 	}
-	if err := each(ctx, due, p.checkLingerer); err != nil {
+	if err := each(ctx, p, due, p.checkLingerer); err != nil {
 		return err
 	}
 	return p.forgetCleaned(ctx)

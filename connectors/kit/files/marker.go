@@ -126,7 +126,7 @@ func (p *pass) cleanMarked(ctx context.Context) error {
 			free = append(free, e)
 		}
 	}
-	err := each(ctx, slices.Collect(maps.Values(p.markers)), func(ctx context.Context, m *marked) error {
+	err := each(ctx, p, slices.Collect(maps.Values(p.markers)), func(ctx context.Context, m *marked) error {
 		if len(m.stored) == 0 {
 			return nil
 		}
@@ -147,7 +147,7 @@ func (p *pass) cleanMarked(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := each(ctx, free, p.clean); err != nil {
+	if err := each(ctx, p, free, p.clean); err != nil {
 		return err
 	}
 	return p.reportAwaited(ctx)

@@ -100,7 +100,8 @@ func (p *pass) listLevel(ctx context.Context, l *listing, dirs []string) (below 
 		if stopped.Err() != nil {
 			break
 		}
-		group.Go(func() error {
+		group.Go(func() (err error) {
+			defer p.catchPanic(&err)
 			entries, all, err := p.listFolder(stopped, p.path(dir), dir+"/")
 			flow.Progress(ctx)
 			mu.Lock()

@@ -176,12 +176,12 @@ func (p *pass) work(ctx context.Context) error {
 func (p *pass) takeReady(ctx context.Context) error {
 	if p.order == anyOrder {
 		var group errgroup.Group // so that a large file in the one list does not hold up the other
-		group.Go(func() error { return each(ctx, p.ready, p.take) })
+		group.Go(func() error { return each(ctx, p, p.ready, p.take) })
 		group.Go(func() error { return p.takeBacklog(ctx) })
 		return group.Wait()
 	}
 	for one := range slices.Chunk(p.ready, 1) {
-		if err := each(ctx, one, p.take); err != nil {
+		if err := each(ctx, p, one, p.take); err != nil {
 			return err
 		}
 	}
@@ -190,7 +190,7 @@ func (p *pass) takeReady(ctx context.Context) error {
 
 // each works on many items at once. After an error it begins no more, but lets the others finish:
 // a delete that is cut off leaves doubt.
-func each[T any](ctx context.Context, items []T, do func(context.Context, T) error) error {
+func each[T any](ctx context.Context, p *pass, items []T, do func(context.Context, T) error) error {
 	if len(items) == 0 {
 		return nil
 	}
@@ -200,7 +200,8 @@ func each[T any](ctx context.Context, items []T, do func(context.Context, T) err
 		if stopped.Err() != nil {
 			break
 		}
-		group.Go(func() error {
+		group.Go(func() (err error) {
+			defer p.catchPanic(&err)
 			defer flow.Progress(ctx)
 			return do(ctx, item)
 		})

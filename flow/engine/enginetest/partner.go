@@ -94,6 +94,7 @@ func get[T any](p *Partner, field *T) T {
 type sendSettings struct {
 	Acks      bool `yaml:"acks" doc:"Waits for an ack."`
 	Safe      bool `yaml:"safe" doc:"A repeat makes no second copy."`
+	Doubles   bool `yaml:"doubles" doc:"A repeat makes a second copy."`
 	Overwrite bool `yaml:"overwrite" doc:"A message replaces the last of its name."`
 	Burst     int  `yaml:"burst" doc:"Single sends in five minutes."`
 }
@@ -102,6 +103,8 @@ func (s *sendSettings) Traits() flow.Traits {
 	t := flow.Traits{Acks: s.Acks, Burst: flow.Burst{Count: s.Burst, Window: 5 * time.Minute, Every: time.Minute}}
 	if s.Safe {
 		t.Repeat = flow.RepeatSafe
+	} else if s.Doubles {
+		t.Repeat = flow.RepeatDoubles
 	}
 	return t
 }
