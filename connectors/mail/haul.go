@@ -16,6 +16,8 @@ import (
 type haul struct {
 	// Envelope is a digest of the envelope but for the subject, which people edit. It is "" for a mail without a Message-ID.
 	Envelope string `json:"envelope,omitempty"`
+	// Subject is a digest too.
+	Subject string `json:"subject,omitempty"`
 	// Files are digests of the attachments that went into the job.
 	Files []string `json:"files,omitempty"`
 }
@@ -23,7 +25,8 @@ type haul struct {
 func shortDigest(sum []byte) string { return hex.EncodeToString(sum[:16]) }
 
 func (d *download) haul() haul {
-	h := haul{Files: d.digests}
+	subject := sha256.Sum256([]byte(d.subject))
+	h := haul{Subject: shortDigest(subject[:]), Files: d.digests}
 	if d.messageID != "" {
 		sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %d", d.messageID, d.from, d.date.Unix()))
 		h.Envelope = shortDigest(sum[:])
@@ -50,14 +53,14 @@ func (h haul) covers(d *download) bool {
 }
 
 // rewrittenFrom returns the memory of a taken mail of which this is a version with another subject or fewer attachments, or nil. sure says
-// that it has that mail's time of arrival, too. A mail program may remove the old version only later.
+// that it has that mail's subject and time of arrival. A mail program may remove the old version only later.
 func (all *memories) rewrittenFrom(d *download, after string) (original *memory, sure bool) {
 	for _, m := range all.byEnvelope[d.haul().Envelope] {
 		movedBack := m.Cleared && after == afterMove && m.At.Arrived == d.Arrived
 		if m.fingerprint == d.fingerprint || movedBack || !m.Haul.covers(d) {
 			continue
 		}
-		if m.At.Arrived == d.Arrived && !m.Cleared {
+		if m.At.Arrived == d.Arrived && m.Haul.Subject == d.haul().Subject && !m.Cleared {
 			return m, true
 		}
 		original = m

@@ -209,7 +209,7 @@ func aDeletedMailThatIsRestoredIsHeld(t *testing.T, server *imaptest.Server) {
 	}
 }
 
-func anEditedSubjectMakesNoJob(t *testing.T, server *imaptest.Server) {
+func anEditedSubjectIsHeld(t *testing.T, server *imaptest.Server) {
 	r := newRig(t, server, "after: keep\nmailbox: In\n")
 	original := invoice("a.xml")
 	r.rebuild("In", monday, original)
@@ -218,5 +218,7 @@ func anEditedSubjectMakesNoJob(t *testing.T, server *imaptest.Server) {
 	r.rebuild("In", monday, []byte(edited))
 	r.poll()
 	r.wantIn("In", "[PAID] a.xml")
-	r.wantJobs("a.xml")
+	if jobs := r.in.Jobs(); len(jobs) != 2 || jobs[1].Hold == nil {
+		t.Errorf("got %+v, want the second held", jobs)
+	}
 }

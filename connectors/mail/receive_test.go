@@ -171,7 +171,7 @@ func TestReceiving(t *testing.T) {
 		"retried after a rename":            retriedAfterARename,
 		"a deleted mail is kept":            aDeletedMailIsKeptWithItsJob,
 		"a deleted mail is restored":        aDeletedMailThatIsRestoredIsHeld,
-		"an edited subject":                 anEditedSubjectMakesNoJob,
+		"an edited subject":                 anEditedSubjectIsHeld,
 	} {
 		// One at a time: with handshakes for one certificate at once, the race detector faults the cache of crypto/tls.
 		t.Run(name, func(t *testing.T) { test(t, server) })

@@ -6,8 +6,10 @@ package engine
 //go:noinline
 func growStack() byte {
 	var room [12 << 10]byte
-	return use(room[:])
+	return firstOf(room[:])
 }
 
+// firstOf keeps the compiler from leaving the room out.
+//
 //go:noinline
-func use(room []byte) byte { return room[0] }
+func firstOf(room []byte) byte { return room[0] }

@@ -49,9 +49,14 @@ func (m Machine) DoubtFailed(s *record.Step, why string) Changes {
 	if !s.State.Waiting() || !m.sends(s) {
 		return m.doubtFailed(s, why, true)
 	}
-	quiet := *m.Rule
-	quiet.OnError = nil // nothing has failed anew
-	return quiet.At(m.Now).Hold(s, flow.Failure{Class: flow.Denied, Unknown: true, Cause: "it was stopped, since " + why, Next: flow.Action{HasTwin: true}})
+	return m.holdWithoutRedPath(s, flow.Failure{Class: flow.Denied, Unknown: true, Cause: "it was stopped, since " + why, Next: flow.Action{HasTwin: true}})
+}
+
+// holdWithoutRedPath is Hold for a step at which nothing has failed.
+func (m Machine) holdWithoutRedPath(s *record.Step, why flow.Failure) Changes {
+	rule := *m.Rule
+	rule.OnError = nil
+	return rule.At(m.Now).Hold(s, why)
 }
 
 // doubtFailed leaves the step failed, since nothing shows that its message has arrived. Its alert is renewed, and its red path is not.

@@ -25,7 +25,7 @@ const (
 type Trace struct {
 	// Incomplete says that some of the steps are left out.
 	Incomplete bool
-	// Whole has only a message count as delivered of which every step has succeeded. Nothing less lets its copy be dropped.
+	// Whole counts a message as delivered only if every step has succeeded. Only then may its copy be dropped.
 	Whole                                                bool
 	delivered, onItsWay, inDoubt, failed, batched, ended bool
 }

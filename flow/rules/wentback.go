@@ -76,9 +76,7 @@ func (w *WentBack) HoldStep(m Machine, s *record.Step) Changes {
 	}
 	changes := m.Recover(s)
 	if s.State.Waiting() || s.InOpenBatch() { // the members of a closed one follow its job
-		quiet := *m.Rule
-		quiet.OnError = nil
-		changes = quiet.At(m.Now).Hold(s, flow.Failure{
+		changes = m.holdWithoutRedPath(s, flow.Failure{
 			Class: flow.Denied, Unknown: true,
 			Cause: w.lead() + ", and does not know whether this step has been done since",
 			Next:  flow.Action{OnlyWaits: s.Wait != nil},

@@ -70,7 +70,7 @@ func (b *batch) release(s *stepRow, outputs []stagedOutput) (rest []stagedOutput
 			return outputs[i:]
 		}
 		found := b.judge(s, out)
-		var done itemTask
+		var replaced itemTask
 		if task := b.taskFor(found.verdict, found.earlier); task != nil {
 			if task.continues(out.Task) {
 				task = out.Task
@@ -80,13 +80,13 @@ func (b *batch) release(s *stepRow, outputs []stagedOutput) (rest []stagedOutput
 				out.Task = task
 				return append([]stagedOutput{out}, outputs[i+1:]...)
 			}
-			changed, done = changed+steps, *task
+			changed, replaced = changed+steps, *task
 		}
 		if found.remembered {
 			b.rememberItem(s, out, found)
 		}
 		if found.makesSteps() {
-			b.makeSteps(s, out, found.hold, done)
+			b.makeSteps(s, out, found.hold, replaced)
 		} else {
 			s.job.Skipped++
 			b.saveJob(s.job)
@@ -95,8 +95,8 @@ func (b *batch) release(s *stepRow, outputs []stagedOutput) (rest []stagedOutput
 	return nil
 }
 
-// makeSteps queues one output of s, or holds it if there is a reason. done is what it has done to an earlier item.
-func (b *batch) makeSteps(s *stepRow, out stagedOutput, hold *flow.Failure, done itemTask) {
+// makeSteps queues one output of s, or holds it if there is a reason. replaced tells of the steps that it has superseded.
+func (b *batch) makeSteps(s *stepRow, out stagedOutput, hold *flow.Failure, replaced itemTask) {
 	j := s.job
 	c := record.Content{
 		Name: out.Name, Header: out.Header, Size: out.Blob.Bytes, Payload: out.Payload,
@@ -119,7 +119,7 @@ func (b *batch) makeSteps(s *stepRow, out stagedOutput, hold *flow.Failure, done
 	queue := func(to flow.Address, via record.Via) *stepRow {
 		next := b.newStep(j, s, to, via, c)
 		next.Splitter, next.lineage = splitter, items
-		next.Behind, next.Displaced = done.Sending, cmp.Or(done.Displaced, next.Displaced)
+		next.Behind, next.Displaced = replaced.Sending, cmp.Or(replaced.Displaced, next.Displaced)
 		b.inherit(next, s)
 		return next
 	}
