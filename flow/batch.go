@@ -27,12 +27,14 @@ type Vetter interface {
 // A Member is what the engine must know of a message to put it in a batch.
 type Member struct {
 	// Group names the batch that it joins. Each group fills and closes by itself.
-	Group string
+	Group string `cbor:"1,keyasint,omitempty"`
 	// Size is the most bytes that it adds to the batch.
-	Size int64
+	Size int64 `cbor:"2,keyasint,omitempty"`
 	// Shape is what all members of a batch must have in common, worded to follow "has", as in
-	// `the columns "sku", "price"`. A message with another shape than the batch's fails.
-	Shape string
+	// `the columns "sku", "price"`. The first shape that two members have is the batch's, and a message with another fails.
+	Shape string `cbor:"3,keyasint,omitempty"`
+	// Encoding is worded like Shape, and is "" for a message that fits any. The first that is not "" is the batch's.
+	Encoding string `cbor:"4,keyasint,omitempty"`
 }
 
 // The headers that the engine gives a batch. Templates have them as .Group and .Count.

@@ -35,8 +35,9 @@ func (f csvFormat) admit(m flow.Message) (flow.Member, error) {
 	if err != nil {
 		return flow.Member{}, err
 	}
-	size, err := sizeAsLines(m)
-	return flow.Member{Size: size, Shape: t.shape}, err
+	member, err := asLines(m)
+	member.Shape = t.shape
+	return member, err
 }
 
 func (f csvFormat) check(m flow.Message) (found table, err error) {

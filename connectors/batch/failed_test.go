@@ -1,6 +1,7 @@
 package batch_test
 
 import (
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -99,4 +100,61 @@ func TestABatchWithAnOutdatedRowIsNotResent(t *testing.T) {
 	s.Advance(90 * time.Minute)
 	s.wantStatus(record.StatusFailed, older)
 	s.wantSent("a1\n", "a2\n", "a2\n")
+}
+
+func TestTheFirstShapeThatTwoMembersHaveIsRight(t *testing.T) {
+	const a, b, c, junk = "sku,price\nA,1\n", "sku,price\nB,2\n", "sku,price\nC,3\n", "<html>\n502\n"
+	for name, members := range map[string][]string{"first": {junk, a, b, c}, "second": {a, junk, b, c}, "third": {a, b, junk, c}} {
+		t.Run(name, func(t *testing.T) {
+			s := start(t, flowFile(`format: csv, count: 3`))
+			jobs := s.give(members...)
+			s.wantSent("sku,price\nA,1\nB,2\nC,3\n")
+			bad := slices.Index(members, junk)
+			if f := s.member(jobs[bad]).Failure; f == nil || f.Cause != `it has the header "<html>", but the others in its batch have the header "sku,price"` {
+				t.Errorf("the bad member has %v", f)
+			}
+			s.wantStatus(record.StatusSucceeded, slices.Delete(jobs, bad, bad+1)...)
+		})
+	}
+}
+
+func TestOfTwoMembersThatDiffer(t *testing.T) {
+	const first, second = "sku\nA\n", "id\nB\n"
+	for name, c := range map[string]struct {
+		canceled int
+		sent     string
+		statuses [2]record.Status
+	}{
+		"the first goes":             {-1, first, [2]record.Status{record.StatusSucceeded, record.StatusFailed}},
+		"the first can be canceled":  {0, second, [2]record.Status{record.StatusCanceled, record.StatusSucceeded}},
+		"the second can be canceled": {1, first, [2]record.Status{record.StatusSucceeded, record.StatusCanceled}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := start(t, flowFile(`format: csv, count: 2, wait: 1h`))
+			jobs := s.give(first, second)
+			if audit, err := s.Store().Verify(t.Context()); err != nil || audit.FaultCount > 0 {
+				t.Errorf("verify: %v, %v", audit.Faults, err)
+			}
+			if c.canceled >= 0 {
+				s.must(s.Cancel, jobs[c.canceled])
+			}
+			s.Advance(time.Hour)
+			s.wantSent(c.sent)
+			s.wantStatus(c.statuses[0], jobs[0])
+			s.wantStatus(c.statuses[1], jobs[1])
+		})
+	}
+}
+
+func TestTextInAnotherEncodingFailsAlone(t *testing.T) {
+	for _, format := range []string{"lines", "csv, header: false"} {
+		t.Run(format, func(t *testing.T) {
+			s := start(t, flowFile("count: 3, format: "+format))
+			jobs := s.give("Ulm\n", "Köln\n", "M\xfcnchen\n", "Bonn\n")
+			s.wantSent("Ulm\nKöln\nBonn\n")
+			if f := s.member(jobs[2]).Failure; f == nil || !strings.Contains(f.Cause, "not UTF-8, but the others in its batch have text in UTF-8") {
+				t.Errorf("the odd member has %v", f)
+			}
+		})
+	}
 }

@@ -118,6 +118,15 @@ func (w *lineWriter) endLine() error {
 	return err
 }
 
+// asLines describes a member whose lines are copied.
+func asLines(m flow.Message) (member flow.Member, err error) {
+	member.Encoding, err = encodingOf(m)
+	if err == nil {
+		member.Size, err = sizeAsLines(m)
+	}
+	return member, err
+}
+
 // sizeAsLines is the size of a member with the line break that it may need.
 func sizeAsLines(m flow.Message) (int64, error) {
 	size := m.Payload.Size()
@@ -143,15 +152,15 @@ type linesFormat struct{}
 
 func (linesFormat) fileType() (ext, contentType string) { return ".txt", "text/plain" }
 
-func (linesFormat) admit(m flow.Message) (member flow.Member, err error) {
-	err = withContent(m, func(content io.Reader) error {
+func (linesFormat) admit(m flow.Message) (flow.Member, error) {
+	err := withContent(m, func(content io.Reader) error {
 		_, err := openText(content)
 		return err
 	})
-	if err == nil {
-		member.Size, err = sizeAsLines(m)
+	if err != nil {
+		return flow.Member{}, err
 	}
-	return member, err
+	return asLines(m)
 }
 
 func (linesFormat) write(w io.Writer, b flow.Batch) error {

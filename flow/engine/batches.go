@@ -140,19 +140,20 @@ func (a *attempt) memberMessage(member *store.Claim) (flow.Message, error) {
 // ejectBadMembers has each member admitted again, and throws those that are refused or damaged.
 func (a *attempt) ejectBadMembers(batcher flow.Batcher) (ejected int, err error) {
 	var bad []store.Ejection
-	var first *flow.Member
+	var sound rules.OpenBatch
 	for claim, err := range a.engine.store.BatchMembers(a.ctx, a.Job) {
 		if err != nil {
 			return ejected, err
 		}
 		member, err := a.readmit(batcher, claim)
-		if err == nil && first == nil {
-			first = &member
+		if err == nil && sound.Members == 0 {
+			sound.Shape = member.Shape
+		}
+		if misfit := sound.Misfit(member); err == nil && misfit != nil {
+			err = misfit
 		}
 		if err == nil {
-			if misfit := rules.Misfit(member, first.Shape); misfit != nil {
-				err = misfit
-			}
+			sound.Add(new(record.Step), member)
 		}
 		if err != nil && !blamesFile(err) {
 			return ejected, err

@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"time"
@@ -27,7 +28,30 @@ type OpenBatch struct {
 	Members int       `cbor:"4,keyasint"`
 	Bytes   int64     `cbor:"5,keyasint"`
 	// Header has those that all members share.
-	Header flow.Header `cbor:"6,keyasint,omitempty"`
+	Header   flow.Header `cbor:"6,keyasint,omitempty"`
+	Encoding string      `cbor:"7,keyasint,omitempty"`
+	// Rival is nil unless the only member has one. None of the above counts it.
+	Rival *Rival `cbor:"8,keyasint,omitempty"`
+}
+
+// A Rival has come second to a batch, with another shape than the first. Either may be the bad one, so it waits in the
+// batch until a third agrees with one of them. If none does, the first is taken to be right.
+type Rival struct {
+	Step   string      `cbor:"1,keyasint"`
+	Member flow.Member `cbor:"2,keyasint"`
+}
+
+// TakesAsRival says that a message cannot be judged yet.
+func (o *OpenBatch) TakesAsRival(m flow.Member) bool {
+	return o.Members == 1 && o.Rival == nil && m.Shape != o.Shape
+}
+
+// Files counts all that wait in the batch.
+func (o *OpenBatch) Files() int {
+	if o.Rival != nil {
+		return o.Members + 1
+	}
+	return o.Members
 }
 
 // NewBatch returns the batch that a message opens, before it has joined.
@@ -42,6 +66,7 @@ func NewBatch(first *record.Step, m flow.Member, now time.Time) OpenBatch {
 func (o *OpenBatch) Add(s *record.Step, m flow.Member) {
 	o.Members++
 	o.Bytes += m.Size
+	o.Encoding = cmp.Or(o.Encoding, m.Encoding)
 	maps.DeleteFunc(o.Header, func(name, value string) bool { return s.Header[name] != value })
 }
 
@@ -86,18 +111,26 @@ func (m Machine) WhyCloseBefore(o OpenBatch, next flow.Member) string {
 	if why := m.WhyClose(o); why != "" {
 		return why
 	}
-	if m.Batch.Size > 0 && o.Bytes+next.Size > int64(m.Batch.Size) && next.Shape == o.Shape {
+	if m.Batch.Size > 0 && o.Bytes+next.Size > int64(m.Batch.Size) && o.Misfit(next) == nil {
 		return "the next file would take it past its size"
 	}
 	return ""
 }
 
-// Misfit returns why a message cannot join members of that shape, or nil.
-func Misfit(m flow.Member, shape string) *flow.Failure {
-	if m.Shape == shape {
-		return nil
+// Misfit returns why a message cannot join the members, or nil.
+func (o *OpenBatch) Misfit(m flow.Member) *flow.Failure {
+	switch {
+	case m.Shape != o.Shape:
+		return Unlike(m.Shape, o.Shape)
+	case m.Encoding != "" && o.Encoding != "" && m.Encoding != o.Encoding:
+		return Unlike(m.Encoding, o.Encoding)
 	}
-	return flow.Fail(flow.Rejected, "it has %s, but the others in its batch have %s", m.Shape, shape).
+	return nil
+}
+
+// Unlike is the failure of a message that differs from the others in its batch.
+func Unlike(its, theirs string) *flow.Failure {
+	return flow.Fail(flow.Rejected, "it has %s, but the others in its batch have %s", its, theirs).
 		WithHint("Send it in corrected, or set group so that each kind has a batch of its own. If the others are wrong, cancel them and retry this one.")
 }
 
@@ -119,6 +152,9 @@ func BatchName(o OpenBatch) string { return "batch of " + flow.Plural(o.Members,
 func (m Machine) Closed(pack *record.Step, why, by string) {
 	m.log(pack, record.Event{Type: record.EventBatchClosed, Detail: why, By: by})
 }
+
+// Outvote throws a step in an open batch that has turned out not to fit the others.
+func (m Machine) Outvote(s *record.Step, why *flow.Failure) Changes { return m.throw(s, *why) }
 
 // Eject throws a member that its batch cannot be packed with, so that the others can go.
 func (m Machine) Eject(s *record.Step, why flow.Failure) Changes {

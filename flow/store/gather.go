@@ -15,11 +15,15 @@ const groupsAtOnce = 100
 func (b *batch) admit(s *stepRow, e Ending) {
 	m, member, result := b.machine(s), *e.Member, e.Result
 	g := b.openGroup(s.address, member.Group)
+	if g != nil && g.Rival != nil {
+		b.vote(g, member.Shape)
+	}
 	if g != nil && b.closeFor(g, m.WhyCloseBefore(g.OpenBatch, member), "") {
 		g = nil
 	}
-	if g != nil {
-		result.Failure = rules.Misfit(member, g.Shape)
+	isRival := g != nil && g.TakesAsRival(member)
+	if g != nil && !isRival {
+		result.Failure = g.Misfit(member)
 	}
 	result.Joins = true
 	b.follow(s, m.Finish(&s.Step, e.Claim.Attempt, result))
@@ -32,7 +36,11 @@ func (b *batch) admit(s *stepRow, e Ending) {
 		q := b.queueOf(s.address)
 		q.Due = flow.Earliest(q.Due, m.Batch.Closes(g.OpenBatch))
 	}
-	g.Add(&s.Step, member)
+	if isRival {
+		g.Rival = &rules.Rival{Step: s.ID, Member: member}
+	} else {
+		g.Add(&s.Step, member)
+	}
 	b.saveGroup(g)
 	s.Batch = &record.Membership{Group: g.Group, Key: g.key, Size: member.Size}
 	b.saveStep(s)
@@ -40,10 +48,34 @@ func (b *batch) admit(s *stepRow, e Ending) {
 	b.closeFor(g, m.WhyClose(g.OpenBatch), "")
 }
 
+// vote throws a group's only member or its rival, if a third has the shape of the other.
+func (b *batch) vote(g *groupRow, shape string) {
+	loser, losing := b.step(g.Rival.Step), g.Rival.Member.Shape
+	switch shape {
+	case g.Shape:
+	case losing:
+		losing = g.Shape
+		_, rival := parseID(g.Rival.Step)
+		first := b.findSteps(`WHERE id IN (SELECT step FROM batch_members WHERE batch = $1 AND step <> $2)`, g.key, rival)
+		if len(first) == 0 {
+			return
+		}
+		loser = first[0]
+	default:
+		return
+	}
+	if loser != nil {
+		b.follow(loser, b.machine(loser).Outvote(&loser.Step, rules.Unlike(losing, shape)))
+	}
+}
+
 // closeFor closes a group, unless there is no reason. It makes the group's job, whose first step packs it.
 func (b *batch) closeFor(g *groupRow, why, by string) (closed bool) {
 	if why == "" {
 		return false
+	}
+	if g.Rival != nil {
+		b.vote(g, g.Shape)
 	}
 	j := b.beginJob(Origin{Source: g.connector, OnFailed: g.OnFailed})
 	j.Original.Name = rules.BatchName(g.OpenBatch)
@@ -83,11 +115,28 @@ func (b *batch) leaveGroup(s *stepRow) {
 	if g == nil {
 		return
 	}
-	g.Remove(membership)
 	b.saveGroup(g)
+	switch {
+	case g.Rival == nil:
+		g.Remove(membership)
+	case g.Rival.Step == s.ID:
+		g.Rival = nil
+	default:
+		b.promoteRival(g)
+	}
 	if g.Members == 0 {
 		b.deleteGroup(g)
 	}
+}
+
+// promoteRival has a group begin anew with the rival of the member that has left.
+func (b *batch) promoteRival(g *groupRow) {
+	s, member := b.step(g.Rival.Step), g.Rival.Member
+	if s == nil {
+		return
+	}
+	g.OpenBatch, g.OnFailed = rules.NewBatch(&s.Step, member, g.Opened), s.job.OnFailed
+	g.Add(&s.Step, member)
 }
 
 // claimWithGroups is claim for a connector that makes batches. It first closes those whose time has come.

@@ -30,7 +30,7 @@ func (s *Store) Gathering(ctx context.Context, connector flow.ConnectorID) (sum 
 				oldest = one[0]
 			}
 			sum.Batches++
-			sum.Files += one[0].Members
+			sum.Files += one[0].Files()
 			return err
 		})
 	if oldest != nil {
@@ -128,8 +128,8 @@ func (a *rowAudit) auditGroups(ctx context.Context) error {
 			var g groupRow
 			var members int
 			err := rows.Scan(decoded{&g}, &members)
-			if members != g.Members {
-				a.fault("the open batch %q counts %s, but has %d", g.Group, flow.Plural(g.Members, "member"), members)
+			if members != g.Files() {
+				a.fault("the open batch %q counts %s, but has %d", g.Group, flow.Plural(g.Files(), "member"), members)
 			}
 			return err
 		})
