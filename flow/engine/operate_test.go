@@ -229,6 +229,17 @@ func TestAReplayPutsInDoubtWhatFailedAfterItsStep(t *testing.T) {
 	same(t, "in doubt", inDoubt, 2, 4)
 }
 
+func TestAReplayStopsWhatIsRetriedAfterItsStep(t *testing.T) {
+	r, out := start(t, flowFile("in: {type: test.receive, next: mid}", "mid: {type: test.send, next: out}", "out: {type: test.send}"))
+	out.Fails(flow.Temporary)
+	id := r.Deliver("f/in", "a", "")
+	out.OnSend(nil)
+	must(r.Replay(ctx, byID(r.Job(id).Steps[0].ID)))
+	r.Advance(60 * minute)
+	equal(t, "steps", states(r.Job(id)), "mid:succeeded out:failed mid:succeeded out:succeeded")
+	equal(t, "sends", len(out.Sends()), 2)
+}
+
 func TestACanceledStepThatWasReplayedNeedsForce(t *testing.T) {
 	r, out := start(t, usual(""))
 	out.Fails(flow.Rejected)

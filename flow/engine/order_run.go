@@ -49,7 +49,7 @@ func (e *Engine) doubtReplayed(ctx context.Context, id string, word store.Confir
 	for _, taken := range []bool{true, false} {
 		for s, err := range e.store.OrderedSteps(ctx, id, taken, 0) {
 			if err == nil && (taken || s.Fate.NeedsForce() && (word.Force || o.Force)) {
-				err = e.store.DoubtBeforeReplay(ctx, s.ID)
+				err = e.store.DoubtBeforeReplay(ctx, s.ID, o.At)
 			}
 			if err != nil {
 				return err

@@ -140,7 +140,7 @@ func (m Machine) Cancel(s *record.Step, o Order) (Changes, error) {
 }
 
 // Replay queues the message of a finished step at the same connector, as a new step. The caller first applies DoubtFailed
-// to the failed steps that had followed from it.
+// to the steps that had followed from it.
 func (m Machine) Replay(s *record.Step, o Order) (Changes, error) {
 	if err := m.CanReplay(s, o); err != nil {
 		return Changes{}, err

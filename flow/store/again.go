@@ -3,24 +3,33 @@ package store
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/waybill-flow/waybill/flow"
 	"github.com/waybill-flow/waybill/flow/record"
 )
 
-// DoubtFailed applies rules.Machine.DoubtFailed to the steps of a job that have failed, or wait.
-func (s *Store) DoubtFailed(ctx context.Context, job, why string) error {
-	states := []record.StepState{record.Failed, record.Retrying, record.Queued}
-	return s.changeEach(ctx, Filter{Job: job, States: states}, func(b *batch, step *stepRow) { b.doubtFailed(step, why) })
+// yetToSend selects the steps of a job that have failed, or wait for an attempt.
+func yetToSend(job string) Filter {
+	return Filter{Job: job, States: []record.StepState{record.Failed, record.Retrying, record.Queued}}
 }
 
-// DoubtBeforeReplay does so to the failed ones that have followed from a step, since its replay may go the same way.
-func (s *Store) DoubtBeforeReplay(ctx context.Context, id string) error {
+// DoubtFailed applies rules.Machine.DoubtFailed to the steps of a job that have failed, or wait.
+func (s *Store) DoubtFailed(ctx context.Context, job, why string) error {
+	return s.changeEach(ctx, yetToSend(job), func(b *batch, step *stepRow) { b.doubtFailed(step, why) })
+}
+
+// DoubtBeforeReplay does so to those that have followed from a step, since its replay may go the same way. It spares
+// those of a replay since the order was drawn, which may be this very order, confirmed twice at once.
+func (s *Store) DoubtBeforeReplay(ctx context.Context, id string, drawn time.Time) error {
 	_, replayed := parseID(id)
-	return s.changeEach(ctx, Filter{Job: JobOf(id), States: []record.StepState{record.Failed}}, func(b *batch, failed *stepRow) {
-		for child := failed; child != nil && child.key > replayed; child = b.step(child.From) {
+	return s.changeEach(ctx, yetToSend(JobOf(id)), func(b *batch, later *stepRow) {
+		if later.State != record.Failed && later.ReplayAsked >= drawn.UnixNano() {
+			return
+		}
+		for child := later; child != nil && child.key > replayed; child = b.step(child.From) {
 			if child.From == id {
-				b.doubtFailed(failed, "a replay of an earlier step was ordered, which may send it too")
+				b.doubtFailed(later, "a replay of an earlier step was ordered, which may send it too")
 			}
 		}
 	})
