@@ -85,6 +85,17 @@ type Left struct {
 	Count int `json:"count" cbor:"1,keyasint"`
 	// Names has the newest ten at most.
 	Names []string `json:"names" cbor:"2,keyasint"`
+	// Wanted is the oldest file that the source would take if it could. A wait does not take it for silence.
+	Wanted WantedFile `json:"-" cbor:"3,keyasint,omitzero"`
+}
+
+// A WantedFile lies at a source, which waits for it to be complete or cannot take it.
+type WantedFile struct {
+	Name string `cbor:"1,keyasint"`
+	// Absent is when a listing last lacked it, and Seen when one first had it. They are on the system's clock, and
+	// zero if they are not known or the file needs a person.
+	Absent time.Time `cbor:"2,keyasint,omitzero"`
+	Seen   time.Time `cbor:"3,keyasint,omitzero"`
 }
 
 // String lists the names, and counts the rest.

@@ -150,3 +150,28 @@ func TestALongerTimeReachesTheWaitsThatHaveBegun(t *testing.T) {
 		r.is(job, "wait", end)
 	}
 }
+
+func TestSilenceIsNoEvidenceWhileAFileLiesAtTheSource(t *testing.T) {
+	for name, c := range map[string]struct {
+		file  flow.WantedFile
+		state record.StepState
+	}{
+		"one that is incomplete":   {flow.WantedFile{Name: "a.ack", Seen: time.Now()}, record.AwaitingAck},
+		"one that needs a person":  {flow.WantedFile{Name: "a.ack"}, record.Failed},
+		"one that came afterwards": {flow.WantedFile{Name: "a.ack", Absent: time.Now(), Seen: time.Now()}, record.Succeeded},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := withReplies(t, "on_silence: succeed", "poll: 3h")
+			job := r.send("a")
+			r.Advance(179 * time.Minute)
+			r.Partner("f/replies").OnPoll(func(ctx context.Context, in flow.Intake) error { return in.Leave(ctx, flow.Left{Wanted: c.file}) })
+			r.Advance(30 * time.Minute)
+			r.is(job, "wait", c.state)
+			if c.state != record.Succeeded {
+				r.Advance(time.Hour)
+				r.is(job, "wait", record.Failed, "f/replies has not taken a.ack, which may hold the answer")
+				r.got("f/after", 0)
+			}
+		})
+	}
+}

@@ -103,10 +103,13 @@ func (b *binding) hearing(ctx context.Context, m rules.Machine) (rules.Hearing, 
 	if b.poll != nil {
 		var passed time.Time
 		var listing rules.FailedListing
+		var left flow.Left
 		storedPass, passErr := e.store.Get(ctx, b.Address, stateHeard)
 		storedListing, listingErr := e.store.Get(ctx, b.Address, statePoll)
-		err := errors.Join(passErr, listingErr, store.Decode(storedPass, &passed), store.Decode(storedListing, &listing))
-		h := m.PollerHearing(b.name, passed, listing)
+		storedLeft, leftErr := e.store.Get(ctx, b.Address, stateLeft) // after the pass, which stores it first
+		err := errors.Join(passErr, listingErr, leftErr,
+			store.Decode(storedPass, &passed), store.Decode(storedListing, &listing), store.Decode(storedLeft, &left))
+		h := m.PollerHearing(b.name, passed, listing, left.Wanted)
 		if held != "" {
 			h.Trouble = fmt.Sprint(b.name, " ", held)
 		}

@@ -16,7 +16,8 @@ import (
 const (
 	// longestWarmUp is how long the sources get, after a start, before anything is concluded from their silence.
 	longestWarmUp = 2 * time.Minute
-	// failingPatience is how long a source may fail to list, without having thrown, before the waits give up on it.
+	// failingPatience is how long a source may fail to list without having thrown, or wait for a file to be complete,
+	// before the waits give up on it.
 	failingPatience = time.Hour
 )
 
@@ -29,10 +30,16 @@ type Hearing struct {
 }
 
 // PollerHearing is the Hearing of a source that polls, whose last good pass began at passed.
-func (m Machine) PollerHearing(source flow.Address, passed time.Time, listing FailedListing) Hearing {
+func (m Machine) PollerHearing(source flow.Address, passed time.Time, listing FailedListing, left flow.WantedFile) Hearing {
 	var h Hearing
 	if !passed.After(m.Now) { // or the clock has been set back
 		h.Through = passed
+	}
+	if left.Name != "" && left.Absent.Before(h.Through) {
+		h.Through = left.Absent
+	}
+	if left.Name != "" && m.Now.Sub(left.Seen) >= failingPatience {
+		h.Trouble = fmt.Sprintf("%s has not taken %s, which may hold the answer", source, left.Name)
 	}
 	if listing.State == record.Failed || listing.State.Waiting() && m.Now.Sub(listing.Since) >= failingPatience {
 		h.Trouble = fmt.Sprintf("%s cannot look for answers: %s", source, listing.Failure.Cause)

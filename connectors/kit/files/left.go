@@ -69,6 +69,15 @@ func (p *pass) leave(e Entry) {
 	}
 }
 
+// keepWaiting notes a file that is wanted, and has not become complete in the usual time.
+func (p *pass) keepWaiting(s *candidate) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.incomplete.Name == "" || cmp.Or(s.first.Compare(p.incomplete.Seen), strings.Compare(s.Name, p.incomplete.Name)) < 0 {
+		p.incomplete = flow.WantedFile{Name: s.Name, Absent: s.absent, Seen: s.first}
+	}
+}
+
 // complain notes a file that stays until a person acts.
 func (p *pass) complain(e Entry, f *flow.Failure) {
 	p.mu.Lock()
@@ -83,11 +92,14 @@ func (p *pass) tell(ctx context.Context) error {
 	p.condition(troubleUntaken.Name, p.untaken.failure())
 	p.condition(troubleCleanup.Name, p.uncleaned.failure())
 
-	left := flow.Left{Count: p.left.count}
+	left := flow.Left{Count: p.left.count, Wanted: p.incomplete}
+	if p.untaken.count > 0 {
+		left.Wanted = flow.WantedFile{Name: p.untaken.newest[0].name}
+	}
 	for _, e := range p.left.byName() {
 		left.Names = append(left.Names, e.name)
 	}
-	if told := p.toldLeft; told != nil && told.Count == left.Count && slices.Equal(told.Names, left.Names) {
+	if told := p.toldLeft; told != nil && told.Count == left.Count && told.Wanted == left.Wanted && slices.Equal(told.Names, left.Names) {
 		return nil
 	}
 	if err := p.in.Leave(ctx, left); err != nil {

@@ -79,6 +79,7 @@ func (p *pass) waitForMarker(s *candidate, m *marked) {
 	case m != nil && !m.isOlderThan(s.Entry):
 		p.complain(s.Entry, s.mismatch)
 	case p.at.Sub(s.first) <= overdue:
+		p.keepWaiting(s)
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		p.left.add(s.Entry, nil)

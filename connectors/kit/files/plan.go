@@ -17,7 +17,9 @@ const overdue = time.Hour
 type candidate struct {
 	Entry
 	first, still time.Time // since when it has been there, and unchanged
-	listed       uint32
+	// absent is when a listing last lacked it, or zero.
+	absent time.Time
+	listed uint32
 	// rewrites counts the changes in a row that left its size as it was.
 	rewrites int
 	// earlier holds the keys of other versions under its name.
@@ -38,15 +40,15 @@ type candidate struct {
 func (s *candidate) see(e Entry, at time.Time) {
 	switch {
 	case s.first.IsZero():
-		*s = candidate{Entry: e, first: at, still: at}
+		*s = candidate{Entry: e, absent: s.absent, first: at, still: at}
 		if !e.Changed.IsZero() {
 			s.still = at.Add(-max(at.Sub(e.Changed), 0))
 		}
 	case s.same(e):
 	case e.Size == s.Size:
-		*s = candidate{Entry: e, first: s.first, still: at, rewrites: s.rewrites + 1}
+		*s = candidate{Entry: e, absent: s.absent, first: s.first, still: at, rewrites: s.rewrites + 1}
 	default:
-		*s = candidate{Entry: e, first: s.first, still: at}
+		*s = candidate{Entry: e, absent: s.absent, first: s.first, still: at}
 	}
 }
 
@@ -102,7 +104,7 @@ func (p *pass) plan() {
 			waiting[name] = s
 		}
 	}
-	p.waiting = waiting
+	p.waiting, p.planned = waiting, p.at
 	for _, l := range p.lingering { // an upload that broke off may be made again from its start
 		if s := waiting[l.name]; s != nil {
 			s.follows(head{l.job, l.Size, l.sum, l.Taken})
@@ -126,7 +128,7 @@ func (t *Poller) compare(a, b *candidate) int {
 func (p *pass) sight(e Entry) *candidate {
 	s := p.waiting[e.Name]
 	if s == nil || s.taken {
-		s = new(candidate)
+		s = &candidate{absent: p.planned}
 		p.waiting[e.Name] = s
 	}
 	s.see(e, p.at)
@@ -168,6 +170,9 @@ func (p *pass) replaces(e Entry, s *candidate) bool {
 // await notes a file that may be ready at the given time.
 func (p *pass) await(s *candidate, at time.Time) {
 	p.lookAt(at)
+	if p.at.Sub(s.first) >= max(p.Settle, time.Second) {
+		p.keepWaiting(s)
+	}
 	if p.unsettled == nil || p.compare(s, p.unsettled) < 0 {
 		p.unsettled = s
 	}

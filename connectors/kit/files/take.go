@@ -55,6 +55,8 @@ type Poller struct {
 	fetched sync.Map
 	waiting map[string]*candidate
 	passes  uint32
+	// planned is the time of the last listing that plan has sorted, or zero.
+	planned time.Time
 	// filled holds the folders that have been move_to or error_folder. It is nil until they are read.
 	filled map[string]bool
 	// copies is nil until they are read, and without an error folder.
@@ -102,6 +104,8 @@ type pass struct {
 	// left is the files that are not taken, untaken those of them that need a person, and uncleaned
 	// the taken ones that cannot be removed.
 	left, untaken, uncleaned fileSummary
+	// incomplete is the file that has been waited for longest.
+	incomplete flow.WantedFile
 }
 
 // Poll implements flow.Poller.
