@@ -239,6 +239,26 @@ func TestAFileThatIsMovedBackAndThenRetriedGoesOnce(t *testing.T) {
 	}
 }
 
+func TestAFileThatIsMovedBackGoesOnceThoughTheServersClockIsAhead(t *testing.T) {
+	inEachPlace(t, func(t *testing.T, p place) {
+		f := newFailing(t, p, "max_retries: 0")
+		must(t, os.Chtimes(f.errors.Path("a.xml"), time.Time{}, time.Now().Add(time.Hour)))
+		f.Advance(time.Hour)
+		f.bad.OnSend(nil)
+		onItsWay := f.errors.Path("elsewhere")
+		must(t, os.Rename(f.errors.Path("a.xml"), onItsWay))
+		_, err := f.Retry(t.Context(), engine.Request{IDs: []string{f.job}})
+		must(t, err)
+		f.Advance(time.Hour)
+		sends := len(f.bad.Sends())
+		must(t, os.Rename(onItsWay, f.in.Path("a.xml")))
+		f.Advance(time.Hour)
+		if len(f.Jobs(store.Filter{})) != 2 || len(f.bad.Sends()) != sends {
+			t.Errorf("the partner has %+v", f.bad.Sends())
+		}
+	})
+}
+
 func TestAFileThatIsMovedBackStopsTheRetriesOfItsJob(t *testing.T) {
 	f := newFailing(t, place{"folder", "", filestest.Dir(t.TempDir())}, "")
 	must(t, f.Pause(t.Context(), "f/bad", "ann"))

@@ -34,8 +34,8 @@ type writtenCopies struct {
 }
 
 type writtenCopy struct {
-	job, file string
-	keys      []copyKey
+	job, file, version string
+	keys               []copyKey
 	// missed is when its job ended without it, or zero.
 	missed time.Time
 }
@@ -78,7 +78,7 @@ func (w *writtenCopies) note(prefix, job string, c *errorCopy) {
 	if c == nil || c.Version == "" {
 		return
 	}
-	written := writtenCopy{job: job, file: c.file(), keys: copyKeysOf(c)}
+	written := writtenCopy{job: job, file: c.file(), version: c.Version, keys: copyKeysOf(c)}
 	if prefix == missedPrefix {
 		written.missed = time.Unix(0, c.Since)
 	}
@@ -162,8 +162,8 @@ func (t *Poller) failedJobsOf(ctx context.Context, e Entry, sum [32]byte) (jobs 
 
 func (t *Poller) mayBeCopy(ctx context.Context, e Entry, c writtenCopy, isExact bool) bool {
 	switch {
-	case !c.missed.IsZero(): // one that was written since is the next day's
-		return !e.Modified.After(c.missed)
+	case !c.missed.IsZero(): // one that was written since is the next day's, but a server's clock may be ahead
+		return !e.Modified.After(c.missed) || e.Version == c.version
 	case isExact:
 		return true
 	}
