@@ -105,6 +105,8 @@ type File struct {
 	Payload Payload
 	// Modified is when a source says that the file last changed, or zero. It is not stored.
 	Modified time.Time
+	// IsProof is for Poller.Fetch. The file is kept as Proof.Signed, and goes down no path.
+	IsProof bool
 }
 
 // An Item is one part of a split message. It fails or succeeds alone.

@@ -120,3 +120,25 @@ func TestARepeatThatHasSupersededANewerRowIsNotDropped(t *testing.T) {
 		t.Errorf("the hint is %q", again.Failure.Hint)
 	}
 }
+
+func TestDiscardKeepsACopyWhoseRowsRestOnAnEarlierJob(t *testing.T) {
+	t.Parallel()
+	s := site{enginetest.Start(t, `flows:
+  f:
+    connectors:
+      once: {type: dedupe, on_duplicate: discard, next: rows}
+      rows: {type: split, format: lines, key: '{{.Item}}', skip_unchanged: true, next: out}
+      out: {type: test.send}`, dedupe.Connector, split.Connector), t}
+	s.Partner("f/out").Fails(flow.Temporary)
+	earlier := s.give("monday", "a\nb\n")
+	first := s.give("tuesday", "a\n")
+	s.do(s.Cancel, engine.Request{IDs: []string{earlier.Job}})
+	s.wantRepeat(s.give("tuesday again", "a\n"), first.Job)
+
+	s.Partner("f/out").OnSend(nil)
+	s.give("wednesday", "c\nd\n")
+	s.give("thursday", "c\n")
+	if step := s.give("thursday again", "c\n"); step.State != record.Succeeded {
+		t.Errorf("a copy whose rows were all delivered is %s: %v", step.State, step.Failure)
+	}
+}

@@ -1,6 +1,7 @@
 package mail_test
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"fmt"
 	"os"
@@ -50,6 +51,9 @@ func retriedAfterARename(t *testing.T, server *imaptest.Server) {
 	want(t, "delivered", delivered, "a.xml", "a.csv", "b.csv")
 	if job := r.Job(failed[0].ID); job.Name != "a.csv" || job.Size != int64(2*len(file("a.csv").Data)) {
 		t.Errorf("the job is %s, of %d bytes", job.Name, job.Size)
+	}
+	if proof, err := r.Store().Proof(t.Context(), failed[0].ID); err != nil || proof.Signed == nil || !bytes.Contains(proof.Signed.Payload.Data, []byte("Subject: sheets")) {
+		t.Errorf("of the deleted mail the job keeps %+v: %v", proof.Signed, err)
 	}
 }
 

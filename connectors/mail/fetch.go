@@ -45,7 +45,12 @@ func (r *receiver) Fetch(ctx context.Context, key string, keep func(flow.File) e
 			found.noteLeftOut(f)
 			return keep(f)
 		})
-		return cmp.Or(err, kept.damage)
+		if err != nil || kept.damage != nil || r.After != afterDelete {
+			return cmp.Or(err, kept.damage)
+		}
+		return fetchOne(s, m, wholeSection, func(_ mail, body *literal) error {
+			return cmp.Or(keep(flow.File{Name: wholeName, Body: body, IsProof: true}), body.finish())
+		})
 	}
 	return flow.Fail(flow.Rejected, "the mail is no longer in %s", r.Mailbox).WithHint("Cancel this job, or move the mail back.").ThenRetry()
 }
@@ -71,12 +76,17 @@ func (s *session) arrivedWith(at position) ([]mail, error) {
 }
 
 func (r *receiver) readAgain(s *session, m mail, section *imap.FetchOptions, keep func(flow.File) error) (found contents, err error) {
-	missed, err := s.fetch([]mail{m}, section, func(m mail, body *literal) (err error) {
+	err = fetchOne(s, m, section, func(m mail, body *literal) (err error) {
 		found, err = r.readMail(m, body, keep)
 		return err
 	})
-	if err == nil && len(missed) > 0 {
-		err = s.fetchFailure(m.UID, errNotGiven)
-	}
 	return found, err
+}
+
+func fetchOne(s *session, m mail, section *imap.FetchOptions, read func(mail, *literal) error) error {
+	missed, err := s.fetch([]mail{m}, section, read)
+	if err == nil && len(missed) > 0 {
+		return s.fetchFailure(m.UID, errNotGiven)
+	}
+	return err
 }

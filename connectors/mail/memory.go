@@ -165,15 +165,12 @@ func (all *memories) recognize(m mail, fingerprint, after string) (same, twin *m
 		return nil, candidates[i]
 	}
 	// Without a Message-ID, two mails may well be alike.
-	if m.messageID == "" {
-		return nil, nil
-	}
-	if original := all.taken[fingerprint]; original != nil {
+	if original := all.taken[fingerprint]; original != nil && m.messageID != "" {
 		return nil, original
 	}
 	// A cleared mail that somebody moves back, to have it taken again, keeps its time of arrival. So does a deleted one that is restored.
 	movedBack := after == afterMove && slices.ContainsFunc(candidates, func(c *memory) bool { return c.At.Arrived == m.Arrived })
-	if i := slices.IndexFunc(candidates, func(c *memory) bool { return c.Cleared }); i >= 0 && !movedBack {
+	if i := slices.IndexFunc(candidates, func(c *memory) bool { return c.Cleared && c.mayBe(m) }); i >= 0 && !movedBack {
 		return nil, candidates[i]
 	}
 	return nil, nil

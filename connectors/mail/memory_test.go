@@ -62,6 +62,19 @@ func aSecondDeliveryIsHeld(t *testing.T, server *imaptest.Server) {
 	r.wantKeys(0)
 }
 
+func aRestoredMailWithoutAnIDIsHeld(t *testing.T, server *imaptest.Server) {
+	r := newRig(t, server, "after: delete")
+	original := []byte("From: " + supplier + "\r\nContent-Type: application/xml; name=a.xml\r\n\r\n<a/>\r\n")
+	for _, arrived := range []time.Time{monday, monday.Add(flow.Day), monday} {
+		must(t, r.Append("INBOX", original, arrived))
+		r.poll()
+	}
+	r.wantJobs("a.xml", "a.xml", "a.xml")
+	if jobs := r.in.Jobs(); jobs[1].Hold != nil || jobs[2].Hold == nil {
+		t.Errorf("the next day's is held for %v, and the restored one for %v", jobs[1].Hold, jobs[2].Hold)
+	}
+}
+
 func mailThatWouldGoRoundStays(t *testing.T, server *imaptest.Server) {
 	r := newRig(t, server, "after: move\nmove_to: Second")
 	next := func(address flow.Address, keys string) {

@@ -12,6 +12,9 @@ import (
 	"github.com/waybill-flow/waybill/flow"
 )
 
+// wholeName is that of the copy which is kept of a mail that is deleted.
+const wholeName = "mail.eml"
+
 // A download is a mail whose wanted attachments are staged.
 type download struct {
 	mail
@@ -37,7 +40,7 @@ func (p *pass) stageWhole(ctx context.Context, d *download, body io.Reader) (io.
 	if err != nil {
 		return nil, err
 	}
-	d.whole, d.staged = &flow.File{Name: "mail.eml", Payload: payload}, append(d.staged, payload)
+	d.whole, d.staged = &flow.File{Name: wholeName, Payload: payload}, append(d.staged, payload)
 	return payload.Open()
 }
 

@@ -191,7 +191,9 @@ func (in *Intake) Fetch(ctx context.Context, p flow.Poller, key string) error {
 	var files []File
 	err := p.Fetch(ctx, key, func(f flow.File) error {
 		file, err := Read(f)
-		files = append(files, file)
+		if !f.IsProof {
+			files = append(files, file)
+		}
 		return err
 	})
 	if err != nil {

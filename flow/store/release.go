@@ -76,6 +76,9 @@ func (b *batch) release(s *stepRow, outputs []stagedOutput) (rest []stagedOutput
 				task = out.Task
 			}
 			steps := b.advance(task, s.job)
+			if steps > 0 && !found.makesSteps() {
+				b.doubtPasses(s)
+			}
 			if steps == Chunk { // a full chunk may not have been the last
 				out.Task = task
 				return append([]stagedOutput{out}, outputs[i+1:]...)
@@ -104,6 +107,10 @@ func (b *batch) makeSteps(s *stepRow, out stagedOutput, hold *flow.Failure, repl
 	}
 	if c.Payload == 0 {
 		c.Payload = b.keepBlob(j, out.Blob)
+	}
+	if out.IsProof {
+		j.Proof.Signed = &c
+		return
 	}
 	splitter, items := s.Splitter, b.lineageOf(s)
 	if out.Item != nil {

@@ -28,7 +28,8 @@ const (
 type pass struct {
 	Step string    `cbor:"1,keyasint"`
 	At   time.Time `cbor:"2,keyasint"`
-	// Untraced says that retention has removed its steps, and that they showed neither a whole delivery nor that there was none.
+	// Untraced says that no trace can show a whole delivery, or that there was none. Retention has removed steps
+	// that left it open, or its items rest on those of other jobs.
 	Untraced bool     `cbor:"3,keyasint,omitempty"`
 	SHA256   [32]byte `cbor:"4,keyasint"`
 	// ReservedBy is the attempt that has yet to succeed for this pass to count. See parts.go.
@@ -77,7 +78,7 @@ func (b *batch) checkUnique(s *stepRow, e Ending) Ending {
 	passes := slices.DeleteFunc(b.passesOf(e.Claim.Connector, u.Key), func(p pass) bool { return b.now.Sub(p.At) >= u.Window })
 	if first := s.FirstCopy; first != nil && b.now.Sub(first.At) >= u.Window {
 		_, key := parseID(first.Step)
-		first.Untraced = b.job(jobKey(key)) == nil
+		first.Untraced = first.Untraced || b.job(jobKey(key)) == nil
 		passes = slices.Insert(passes, 0, *first)
 	}
 	s.FirstCopy = nil
@@ -248,13 +249,25 @@ func (b *batch) forgetUndelivered(first, last int64) {
 		var found []*stepRow
 		b.each(selectSteps+`WHERE id = $1`, args{start}, scanSteps(&found))
 		if len(found) == 1 && found[0].Trail.UniqueKey != "" {
-			b.settlePass(found[0])
+			b.settlePass(found[0], func() rules.CopyState { return b.trace(start, 0, true).state })
+		}
+	}
+}
+
+// doubtPasses comes when an output of s has kept steps of an earlier job that have not succeeded. No trail leads to those.
+func (b *batch) doubtPasses(s *stepRow) {
+	if s.Trail == nil {
+		return
+	}
+	for _, start := range s.Trail.Starts {
+		if passed := b.stepAt(start); passed != nil && passed.Trail.UniqueKey != "" {
+			b.settlePass(passed, func() rules.CopyState { return rules.CopyInDoubt })
 		}
 	}
 }
 
 // settlePass writes into a key's row that a step which has passed was not delivered, or not for certain.
-func (b *batch) settlePass(s *stepRow) {
+func (b *batch) settlePass(s *stepRow, state func() rules.CopyState) {
 	connector := cmp.Or(b.store.Names().Successors[s.address], s.address)
 	known := b.arrival(arrivalKey{connector, s.Trail.UniqueKey})
 	if known == nil {
@@ -264,7 +277,7 @@ func (b *batch) settlePass(s *stepRow) {
 	if i < 0 || known.Passes[i].Untraced {
 		return
 	}
-	switch b.trace(s.key, 0, true).state {
+	switch state() {
 	case rules.CopyDelivered, rules.CopyOnItsWay, rules.CopyFailed:
 		return
 	case rules.CopyUndelivered:
