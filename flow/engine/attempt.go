@@ -278,7 +278,7 @@ func (a *attempt) emit(out flow.Output) error {
 	defer a.Progress()
 	return a.outputs.Add(a.ctx, store.Output{
 		File: file, To: to, Item: out.Item, SkipUnchanged: out.SkipUnchanged, Failure: a.engine.clean(out.Failure), Answers: out.Answers,
-		Unique: out.Unique, IsProof: out.IsProof,
+		Unique: out.Unique, IsProof: out.IsProof, Chosen: out.To != nil,
 	})
 }
 

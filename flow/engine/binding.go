@@ -37,6 +37,8 @@ type binding struct {
 	areas     []rules.Area
 	changes   jobChanges
 	relisting relisting
+	// wiring is the rules.WiringID of the last flow file in which the binding was in force.
+	wiring atomic.Uint64
 	// started is set once the source has the memory of its forerunners. Until then it takes nothing, whatever wakes it.
 	started atomic.Bool
 
@@ -64,11 +66,13 @@ func (e *Engine) newBinding(node *config.Node, names rules.Names, site flow.Site
 		Keys: intake{b}.Keys, GoneKeys: e.goneKeys,
 		State: state{e.store, node.Address}, Acks: ownAcks{acks{e}, b}, Trouble: e.trouble.of(node.Address),
 	}
+	if node.Unusable == nil {
+		b.construct(env)
+	}
 	if node.Unusable != nil {
 		b.connector = b.newStandIn(env)
 		return b
 	}
-	b.connector = node.Type.New(node.Settings, env)
 	if p, ok := b.connector.(flow.Poller); ok {
 		b.poll = newPoller(b, p)
 	}
@@ -76,6 +80,17 @@ func (e *Engine) newBinding(node *config.Node, names rules.Names, site flow.Site
 		b.failureHandler = e.tasks.task(b.runFailureHandler)
 	}
 	return b
+}
+
+// construct parks a connector whose constructor panics.
+func (b *binding) construct(env flow.Env) {
+	crash := guard(b.log, func() error {
+		b.connector = b.Type.New(b.Settings, env)
+		return nil
+	})
+	if crash != nil {
+		b.Unusable = config.Problems{{File: b.Place.File, Line: b.Place.Line, Column: b.Place.Column, Text: flow.AsFailure(crash).Cause}}
+	}
 }
 
 // start sets a source going.

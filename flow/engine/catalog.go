@@ -40,11 +40,14 @@ func (e *Engine) noteRunning(catalog rules.Catalog) {
 	}
 }
 
-// saveCatalog stores the catalog of a flow file. That must come before any of its connectors runs.
+// saveCatalog stores the catalog and the wiring of a flow file. That must come before any of its connectors runs.
 func (e *Engine) saveCatalog(ctx context.Context, cfg *config.Config) (catalogChange, error) {
 	for {
 		s, err := e.planCatalog(ctx, cfg)
 		if err != nil {
+			return s, err
+		}
+		if err := e.store.PutWiring(ctx, wiringOf(cfg, s.after.Names())); err != nil {
 			return s, err
 		}
 		// If it is not done, another node came between.
@@ -82,6 +85,15 @@ func withIDs(declared *config.Node, names rules.Names) *config.Node {
 	node.Rule.HoldsUp = names.IDs(node.Rule.HoldsUp)
 	node.Rule.Fallback = names.ID(node.Rule.Fallback)
 	return &node
+}
+
+func wiringOf(cfg *config.Config, names rules.Names) rules.Wiring {
+	wiring := rules.Wiring{}
+	for _, n := range cfg.Nodes {
+		acts := n.Delivers() || n.Type.Role == flow.RoleProcessor && !n.IsPure()
+		wiring[names.ID(n.Address)] = rules.Wire{Next: names.IDs(n.Rule.Next), Links: names.IDs(n.Links), Acts: acts}
+	}
+	return wiring
 }
 
 // serves says that the binding need not be rebuilt for a node, whose paths are IDs.

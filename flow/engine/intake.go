@@ -30,7 +30,7 @@ func (in intake) open() error {
 }
 
 func (in intake) origin(key string) store.Origin {
-	return store.Origin{Source: in.Address, OnFailed: in.OnJobFailed, Key: key, Polled: in.poll != nil}
+	return store.Origin{Source: in.Address, OnFailed: in.OnJobFailed, Key: key, Polled: in.poll != nil, Wiring: rules.WiringID(in.wiring.Load())}
 }
 
 func (in intake) Accept(ctx context.Context, a flow.Arrival) (flow.Accepted, error) {

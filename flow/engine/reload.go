@@ -133,9 +133,11 @@ func (e *Engine) build(cfg *config.Config, names rules.Names, anew bool) *graph 
 func (e *Engine) bind(g *graph) {
 	e.graph.Store(g)
 	e.store.SetNames(g.names)
+	wiring := e.store.SetWiring(wiringOf(g.Config, g.names))
 	bound := map[*lane]*binding{}
 	for _, b := range g.bindings {
 		bound[b.lane] = b
+		b.wiring.Store(uint64(wiring))
 	}
 	for _, l := range e.allLanes() {
 		l.bind(bound[l])

@@ -7,6 +7,7 @@ import (
 
 	"github.com/waybill-flow/waybill/flow"
 	"github.com/waybill-flow/waybill/flow/record"
+	"github.com/waybill-flow/waybill/flow/rules"
 )
 
 // A File is a staged payload with its name.
@@ -34,6 +35,8 @@ type Origin struct {
 	Polled bool
 	// Kept is set if the source keeps the file.
 	Kept *Kept
+	// Wiring is the one from which the job's first paths are taken, or zero for that in force.
+	Wiring rules.WiringID
 }
 
 // An Arrival is a new job, with a step for each file at each connector in To.
@@ -150,6 +153,7 @@ func (b *batch) fetched(j *jobRow, c record.Content, sum [32]byte) {
 func (b *batch) beginJob(o Origin) *jobRow {
 	j := b.newJob(o.Source)
 	j.Key, j.Ref, j.OnFailed, j.By = o.Key, o.Ref, o.OnFailed, o.By
+	j.Wiring = cmp.Or(o.Wiring, b.store.wiringID())
 	b.countersOf(o.Source).Jobs++
 	return j
 }

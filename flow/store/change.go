@@ -56,8 +56,13 @@ func (b *batch) follow(s *stepRow, changes rules.Changes) {
 	if changes.DropRed {
 		b.dropRed(s)
 	}
+	var rewired rules.Rewiring
+	if changes.Via == record.ViaNext {
+		rewired = b.rewiring(s)
+		changes.Queue = rewired.Next(changes.Queue)
+	}
 	if len(changes.Queue) > 0 {
-		b.queueAfter(s, changes)
+		b.queueAfter(s, changes, rewired)
 	}
 	if changes.Notice != "" {
 		b.notice(s.Notice(changes.Notice))
@@ -76,7 +81,7 @@ func (b *batch) follow(s *stepRow, changes rules.Changes) {
 }
 
 // queueAfter makes the steps that changes asks for.
-func (b *batch) queueAfter(s *stepRow, changes rules.Changes) {
+func (b *batch) queueAfter(s *stepRow, changes rules.Changes, rewired rules.Rewiring) {
 	c := s.Content
 	if changes.Throws() {
 		c = b.redContent(s)
@@ -92,6 +97,7 @@ func (b *batch) queueAfter(s *stepRow, changes rules.Changes) {
 		if rules.InheritsDoubt(&next.Step, &s.Step) {
 			b.holdAfter(next)
 		}
+		b.holdRewired(next, rewired)
 	}
 }
 
@@ -220,7 +226,7 @@ func (b *batch) finish(e Ending) {
 	}
 	changes := b.machine(step).Finish(&step.Step, e.Claim.Attempt, e.Result)
 	if e.dropped && !changes.Throws() {
-		changes.Queue = nil
+		changes.Queue, changes.Via = nil, ""
 	}
 	if held && step.State == record.Succeeded {
 		b.reached(step, e.Claim.Destination)
@@ -229,7 +235,7 @@ func (b *batch) finish(e Ending) {
 		}
 		if e.Outputs != nil {
 			b.dropRed(step)
-			changes.Queue, changes.DropRed = nil, false
+			changes.Queue, changes.Via, changes.DropRed = nil, "", false
 			b.publish(step, e.Outputs)
 		}
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/waybill-flow/waybill/flow"
 	"github.com/waybill-flow/waybill/flow/record"
+	"github.com/waybill-flow/waybill/flow/rules"
 )
 
 // A jobRow is a job as stored. Its cbor tags are the store's format.
@@ -61,6 +62,8 @@ type jobRow struct {
 	// Stripped says that retention has begun to remove the job's payloads, and ToStrip up to which number it has yet to.
 	Stripped bool  `cbor:"180,keyasint,omitempty"`
 	ToStrip  int64 `cbor:"181,keyasint,omitempty"`
+	// Wiring is the one under which the job has set out.
+	Wiring rules.WiringID `cbor:"19,keyasint,omitempty"`
 
 	key     int64
 	version *version

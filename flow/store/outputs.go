@@ -21,6 +21,8 @@ type Output struct {
 	Answers []flow.Answer
 	// IsProof is as in flow.File.
 	IsProof bool
+	// Chosen says that To is the processor's choice, and not its `next`.
+	Chosen bool
 }
 
 // stagedOutput is an Output as stored. It has either a payload of the job, or a blob that is no row yet.
@@ -35,6 +37,7 @@ type stagedOutput struct {
 	Failure       *flow.Failure  `cbor:"8,keyasint,omitempty"`
 	Answers       []flow.Answer  `cbor:"40,keyasint,omitempty"`
 	IsProof       bool           `cbor:"41,keyasint,omitempty"`
+	Chosen        bool           `cbor:"42,keyasint,omitempty"`
 	// Unedited is the first step of the same item in the file before the edit, or 0.
 	Unedited int64 `cbor:"21,keyasint,omitempty"`
 	// Task is what is left to do for an earlier item before this one gets its steps.
@@ -72,6 +75,7 @@ func (o *Outputs) Add(ctx context.Context, out Output) error {
 	staged := stagedOutput{
 		Name: out.Name, Header: out.Header, Payload: out.Payload.key, Blob: out.Payload.blob,
 		To: out.To, Item: out.Item, SkipUnchanged: out.SkipUnchanged, Failure: out.Failure, Answers: out.Answers, IsProof: out.IsProof,
+		Chosen: out.Chosen,
 	}
 	if staged.Payload != 0 {
 		staged.Blob.File, staged.Blob.Data = "", nil

@@ -142,8 +142,14 @@ func (b *batch) makeSteps(s *stepRow, out stagedOutput, hold *flow.Failure, repl
 		held := queue(s.address, record.ViaHeld)
 		b.follow(held, b.machine(held).Hold(&held.Step, *hold))
 	default:
-		for _, to := range out.To {
-			queue(to, record.ViaNext).Forked = s.Forked || len(out.To) > 1
+		rewired, paths := b.rewiring(s), out.To
+		if !out.Chosen {
+			paths = rewired.Next(paths)
+		}
+		for _, to := range paths {
+			next := queue(to, record.ViaNext)
+			next.Forked = s.Forked || len(paths) > 1
+			b.holdRewired(next, rewired)
 		}
 	}
 }

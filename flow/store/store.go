@@ -55,6 +55,7 @@ type Store struct {
 
 	dispatcher atomic.Pointer[Dispatcher]
 	names      atomic.Pointer[rules.Names]
+	wiring     atomic.Pointer[wiringInForce]
 	syncs      atomic.Int64
 	failing    atomic.Bool
 	held       atomic.Int64
