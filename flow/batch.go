@@ -20,8 +20,8 @@ type Batcher interface {
 // A Vetter is a processor that would refuse a whole batch for one bad member. A Batcher whose batches reach it unchanged has
 // each message vetted before it joins, so that a bad one fails alone. It sets Traits.Vets.
 type Vetter interface {
-	// Vet returns the error that Process would give for the message by itself, and has no effects.
-	Vet(ctx context.Context, m Message) error
+	// Vet returns the error that Process would give for the message among others, and has no effects. shape is as in Member.
+	Vet(ctx context.Context, m Message) (shape string, err error)
 }
 
 // A Member is what the engine must know of a message to put it in a batch.

@@ -22,8 +22,9 @@ type Part struct {
 type EarlierPart struct {
 	Job       string
 	SameBytes bool
-	// Canceled says that some of that job was canceled, so this part may be the only copy that could still be delivered.
-	Canceled bool
+	// GivenUp has the headers of those outputs of that attempt of which a step was canceled, superseded or stopped. So this
+	// part may be their only copy that could still be delivered. If there are too many, it has only an empty one.
+	GivenUp []Header
 	// LetThrough says that the part is not new, and that a person has passed it with `retry --force`.
 	LetThrough bool
 }

@@ -19,6 +19,8 @@ type bareReader struct {
 
 	// documents counts those begun, and segments those of the open one. That is 0 between documents.
 	documents, segments int
+	// last is the last segment, whose bytes are no longer valid. It is zero for JSON.
+	last edisyntax.Segment
 }
 
 func (r *bareReader) read(payload flow.Payload, assumed *edisyntax.Syntax) error {
@@ -59,6 +61,7 @@ func (r *bareReader) readEDI(source io.Reader, assumed *edisyntax.Syntax) error 
 		case err == nil && s.HasStrayRelease():
 			return r.rejectNext("%s has a %q before no separator; write it twice if it is text", s.Tag, s.Syntax.Release)
 		case err == nil:
+			r.last = *s
 			err = r.take(s.Values(), true)
 		}
 		if err != nil {

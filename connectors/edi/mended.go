@@ -19,6 +19,7 @@ func (i *interchange) hasFlaws() bool {
 // before. So the mended copy of one that was accepted in part brings only what was missing.
 func (u *unwrapping) markRepeatedDocuments(interchanges []*interchange) error {
 	var documents []*document
+	var names []documentName
 	var parts []flow.Part
 	for _, i := range interchanges {
 		// Two groups may hold the same document, and then both count.
@@ -35,7 +36,8 @@ func (u *unwrapping) markRepeatedDocuments(interchanges []*interchange) error {
 				}
 				copies[sum]++
 				key := fmt.Sprintf("%s, copy %d of document %x", i.key(), copies[sum], sum)
-				documents, parts = append(documents, d), append(parts, flow.Part{Key: key, SHA256: sum})
+				documents, names = append(documents, d), append(names, i.nameOf(*d))
+				parts = append(parts, flow.Part{Key: key, SHA256: sum})
 			}
 		}
 	}
@@ -46,8 +48,13 @@ func (u *unwrapping) markRepeatedDocuments(interchanges []*interchange) error {
 	if err != nil {
 		return err
 	}
+	byJob := map[string]givenUp{}
 	for n, d := range documents {
-		if earlier[n].SameBytes {
+		first := earlier[n]
+		if byJob[first.Job] == nil {
+			byJob[first.Job] = givenUpIn(first)
+		}
+		if first.SameBytes && !byJob[first.Job].has(names[n]) {
 			d.passedBefore = true
 			u.passedBefore++
 		}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/waybill-flow/waybill/connectors"
@@ -98,7 +99,10 @@ func TestABadMemberFailsBeforeItJoinsTheBatch(t *testing.T) {
 	r.Deliver("f/gather", "first.edi", invoice)
 	r.is(r.Deliver("f/gather", "cut.edi", "ST*810*1~BIG*1~"), "gather", record.Failed, "f/wrap would not take cut.edi", "without its SE")
 	r.is(r.Deliver("f/gather", "empty.edi", ""), "gather", record.Failed, "empty.edi: the file holds no document")
+	r.is(r.Deliver("f/gather", "open.edi", strings.TrimSuffix(invoice, "~")), "gather", record.Failed, "would run into the next file")
 	r.Deliver("f/gather", "second.edi", invoice)
+	r.is(r.Deliver("f/gather", "pipes.edi", edited(invoice, "*", "|")), "gather", record.Failed, `it has "|" between its elements`)
+	r.is(r.Deliver("f/gather", "whole.edi", edited(twoOrders, "ACME", "US  ", "US  ", "ACME")), "gather", record.Failed, "an envelope of its own")
 	r.Deliver("f/gather", "third.edi", invoice)
 	holds(t, "the envelope", fmt.Sprint(r.sent("f/acme")), "GE*3*1~")
 }

@@ -151,16 +151,17 @@ func (u *unwrapping) markRepeats() error {
 	for n, a := range candidates {
 		switch first := earlier[n]; {
 		case first.SameBytes && first.LetThrough:
-		case first.SameBytes && first.Canceled:
-			a.refusal = flow.Fail(flow.Rejected, "%s: it repeats an interchange in job %s, of which a step was canceled", a, first.Job).
-				WithHint("It was neither passed on nor acknowledged. If that job has delivered all that is wanted, cancel this step.").
-				WithCommand("To pass all its documents on", "waybill retry --force "+u.input.Step).ForAPerson()
+			u.passOnly(a.interchange, givenUpIn(first))
+		case first.SameBytes && u.passesAnyOf(a.interchange, givenUpIn(first)):
+			a.refusal = flow.Fail(flow.Rejected, "%s: it repeats an interchange in job %s, which was canceled or stopped before it had delivered all its documents", a, first.Job).
+				WithHint("It was neither passed on nor acknowledged. If the others are not wanted, cancel this step.").
+				WithCommand("To pass them on", "waybill retry --force "+u.input.Step).ForAPerson()
 		case first.SameBytes:
 			a.repeats = first.Job
 		case first.Job != "":
 			a.refusal = flow.Fail(flow.Rejected, "%s: %s has the control number of an interchange in job %s, and other bytes", a, a.header.Tag(), first.Job).
 				WithHint("It was neither passed on nor acknowledged. Ask the partner whether it is new.").
-				WithCommand("To let it through", "waybill retry --force "+u.input.Step).ForAPerson()
+				WithCommand("To let it through, even with documents that the first had", "waybill retry --force "+u.input.Step).ForAPerson()
 		case first.LetThrough || a.hasFlaws():
 			mendable = append(mendable, a.interchange)
 		}

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"path"
 	"slices"
@@ -51,11 +52,22 @@ func (c *wrapper) Process(ctx context.Context, m flow.Message, emit flow.Emit) e
 }
 
 // Vet implements flow.Vetter.
-func (c *wrapper) Vet(ctx context.Context, m flow.Message) error {
+func (c *wrapper) Vet(ctx context.Context, m flow.Message) (shape string, err error) {
 	var held memory.Account
 	defer held.Close()
-	_, _, err := c.examine(ctx, m, &held)
-	return err
+	w, _, err := c.examine(ctx, m, &held)
+	switch {
+	case err != nil:
+		return "", err
+	case w == nil:
+		return "an envelope of its own", nil
+	case w.last.Syntax == nil:
+		return "documents in JSON", nil
+	case w.last.Unterminated:
+		return "", flow.Fail(flow.Rejected, "its last segment lacks the terminator %q, and would run into the next file", w.last.Syntax.Terminator).
+			WithHint("The batch goes without it. Send it in corrected.")
+	}
+	return fmt.Sprintf("%q between its elements and %q after its segments", w.last.Syntax.Element, w.last.Syntax.Terminator), nil
 }
 
 // examine finds all that is wrong with a file. It returns the envelope to be made, or else those that the file has.

@@ -31,6 +31,8 @@ type wrapping struct {
 	// encoder is nil where text stays UTF-8, or must be ASCII.
 	encoder   *encoding.Encoder
 	onlyASCII bool
+	// last is as in bareReader, once the documents are surveyed.
+	last edisyntax.Segment
 }
 
 // A groupKey is what the documents of a group share. It is zero in EDIFACT without groups.
@@ -81,7 +83,9 @@ func (w *wrapping) survey(ctx context.Context, held *memory.Account) error {
 		trial.Write(v)
 		return trial.Err()
 	}
-	return r.read(w.payload, w.own.syntax)
+	err := r.read(w.payload, w.own.syntax)
+	w.last = r.last
+	return err
 }
 
 // completed gives a UNH that names only the type the directory of the setting version.

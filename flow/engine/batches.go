@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -28,7 +29,7 @@ func (a *attempt) admit(batcher flow.Batcher, m flow.Message) error {
 	}
 	member, err := batcher.Admit(a.ctx, m)
 	if err == nil {
-		err = a.vet(m, a.binding.Rule.Next)
+		err = a.vet(m, &member, a.binding.Rule.Next)
 	}
 	if err == nil {
 		a.member = &member
@@ -37,14 +38,14 @@ func (a *attempt) admit(batcher flow.Batcher, m flow.Message) error {
 }
 
 // vet asks the connectors that will get the batch unchanged about a message that is to join it.
-func (a *attempt) vet(m flow.Message, connectors []flow.ConnectorID) error {
+func (a *attempt) vet(m flow.Message, member *flow.Member, connectors []flow.ConnectorID) error {
 	for _, id := range connectors {
 		next := a.engine.lane(id).binding()
 		if next == nil {
 			continue
 		}
 		if next.PassesUnchanged() {
-			if err := a.vet(m, next.Rule.Next); err != nil {
+			if err := a.vet(m, member, next.Rule.Next); err != nil {
 				return err
 			}
 		}
@@ -52,11 +53,13 @@ func (a *attempt) vet(m flow.Message, connectors []flow.ConnectorID) error {
 		if !ok {
 			continue
 		}
-		if err := vetter.Vet(a.ctx, m); err != nil {
+		shape, err := vetter.Vet(a.ctx, m)
+		if err != nil {
 			failure := *flow.AsFailure(err)
 			failure.Cause = fmt.Sprintf("%s would not take %s: %s", next.name, flow.Line(m.Name), failure.Cause)
 			return &failure
 		}
+		member.Shape = cmp.Or(member.Shape, shape)
 	}
 	return nil
 }

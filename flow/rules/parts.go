@@ -1,28 +1,33 @@
 package rules
 
 import (
+	"slices"
+
 	"github.com/waybill-flow/waybill/flow"
 	"github.com/waybill-flow/waybill/flow/record"
 )
 
-// CarriedSoundMessage says that a step is on a blue path, and is no item that could not be read.
-func CarriedSoundMessage(s *record.Step) bool { return s.Error == nil && !KindOf(s.Via).Malformed }
+// GivenUp says that a step had a sound message on a blue path, and that nothing may ever deliver it. One that has a twin
+// is left for a person to cancel.
+func GivenUp(s *record.Step) bool {
+	return Undelivered(s) && !KindOf(s.Via).Malformed && (s.State != record.Failed || s.Failure.Next.HasTwin)
+}
 
-// RepeatedPart returns which of the earlier parts with its key a part of a step repeats, if any. A person
-// can let through one with other bytes, and one whose first copy was canceled.
+// RepeatedPart returns which of the earlier parts with its key a part of a step repeats, if any. They are oldest first. A person
+// can let through one with other bytes, and one of whose last copy something was given up.
 func RepeatedPart(s *record.Step, earlier []flow.EarlierPart) flow.EarlierPart {
 	if len(earlier) == 0 {
 		return flow.EarlierPart{}
 	}
-	for _, part := range earlier {
+	for _, part := range slices.Backward(earlier) {
 		if part.SameBytes {
-			s.Repeats, part.LetThrough = part.Job, part.Canceled && s.Cycle.LetThrough
+			s.Repeats, part.LetThrough = part.Job, len(part.GivenUp) > 0 && s.Cycle.LetThrough
 			return part
 		}
 	}
 	s.Repeats = earlier[0].Job
 	if s.Cycle.LetThrough {
-		return flow.EarlierPart{}
+		return flow.EarlierPart{LetThrough: true}
 	}
 	return earlier[0]
 }

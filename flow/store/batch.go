@@ -95,13 +95,15 @@ type transaction struct {
 	payloads                 map[int64]*Payload
 	arrivals                 map[arrivalKey]*arrivalRow
 	// items has the latest versions of the keys that are being released, or nil for those that have none.
-	items     map[itemKey]*itemRow
-	counters  map[flow.Address]*counters
-	totals    map[totalKey]*totalChange
-	stepNames map[int64][]string
-	queues    map[flow.Address]*connectorQueue
-	fresh     []*stepRow
-	news      News
+	items map[itemKey]*itemRow
+	// givenUpAfter is by the ID of a processor's step, while parts are looked up.
+	givenUpAfter map[string][]flow.Header
+	counters     map[flow.Address]*counters
+	totals       map[totalKey]*totalChange
+	stepNames    map[int64][]string
+	queues       map[flow.Address]*connectorQueue
+	fresh        []*stepRow
+	news         News
 	groups
 	// ran counts the operations that it has run.
 	ran int

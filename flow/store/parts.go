@@ -17,6 +17,7 @@ import (
 func (s *Store) FindRepeatedParts(ctx context.Context, c *Claim, parts []flow.Part, window time.Duration) (repeats []flow.EarlierPart, busy bool, err error) {
 	err = s.whileHeld(ctx, c, func(b *batch, step *stepRow) {
 		b.loadParts(c.Connector, parts)
+		b.givenUpAfter = map[string][]flow.Header{}
 		busy = slices.ContainsFunc(parts, func(part flow.Part) bool { return b.reservedByAnother(c, part.Key) })
 		if busy {
 			return
@@ -58,14 +59,20 @@ func (b *batch) reservePart(c *Claim, s *stepRow, part flow.Part, window time.Du
 	passes := slices.DeleteFunc(b.passesOf(c.Connector, part.Key), func(p pass) bool {
 		return b.now.Sub(p.At) >= window || p.ReservedBy != "" && p.ReservedBy != c.Attempt
 	})
-	earlier := make([]flow.EarlierPart, len(passes))
-	for i, p := range passes {
-		earlier[i] = flow.EarlierPart{Job: JobOf(p.Step), SameBytes: p.SHA256 == part.SHA256}
-		earlier[i].Canceled = earlier[i].SameBytes && p.ReservedBy == "" && b.hasCanceledMessage(p.Step)
+	var earlier []flow.EarlierPart
+	for _, p := range passes {
+		_, key := parseID(p.Step)
+		if slices.Contains(b.earlierEdits(s.job), jobKey(key)) { // the edit has taken its place, and its items are compared with those
+			continue
+		}
+		found := flow.EarlierPart{Job: JobOf(p.Step), SameBytes: p.SHA256 == part.SHA256}
+		if found.SameBytes && p.ReservedBy == "" {
+			found.GivenUp = b.givenUp(p.Step)
+		}
+		earlier = append(earlier, found)
 	}
 	repeated := rules.RepeatedPart(&s.Step, earlier)
-	if repeated.Job == "" {
-		repeated.LetThrough = len(earlier) > 0
+	if repeated.Job == "" || repeated.LetThrough {
 		passes = append(passes, pass{Step: s.ID, At: b.now, SHA256: part.SHA256, ReservedBy: c.Attempt})
 		b.remember(c.Connector, &arrivalRow{Key: part.Key, Passes: passes}, true)
 	}
@@ -92,13 +99,39 @@ func (b *batch) passParts(c *Claim, parts []flow.Part) {
 	}
 }
 
-// hasCanceledMessage looks at the job of a step. If that has too many canceled steps to read, it says yes.
-func (b *batch) hasCanceledMessage(step string) bool {
+// givenUp is flow.EarlierPart.GivenUp for a processor's step. The parts of one file ask about the same few.
+func (b *batch) givenUp(step string) (outputs []flow.Header) {
+	if known, asked := b.givenUpAfter[step]; asked {
+		return known
+	}
+	defer func() { b.givenUpAfter[step] = outputs }()
 	_, key := parseID(step)
 	j := b.job(jobKey(key))
-	if j == nil || j.Counts.Canceled == 0 {
-		return false
+	if j == nil || j.Counts.Canceled+j.Counts.Superseded+j.Counts.Failed == 0 {
+		return nil
 	}
-	canceled := b.findSteps(`WHERE id BETWEEN $1 AND $2 AND state || '' = 'canceled' LIMIT $3`, j.key, j.key+MaxSteps, Chunk)
-	return len(canceled) == Chunk || slices.ContainsFunc(canceled, func(s *stepRow) bool { return rules.CarriedSoundMessage(&s.Step) })
+	const ended = `WHERE id > $1 AND id <= $2 AND state || '' IN ('canceled', 'superseded', 'failed') ORDER BY id LIMIT $3`
+	for after, read := key, 0; ; read += Chunk {
+		if read >= mostTraced {
+			return []flow.Header{{}}
+		}
+		steps := b.findSteps(ended, after, j.key+MaxSteps, Chunk)
+		for _, s := range steps {
+			after = s.key
+			if output := b.outputOf(step, s); output != nil && rules.GivenUp(&s.Step) {
+				outputs = append(outputs, output.Header)
+			}
+		}
+		if len(steps) < Chunk {
+			return outputs
+		}
+	}
+}
+
+// outputOf returns the step that follows a processor's directly on the way to s, or nil if s does not come from it.
+func (b *batch) outputOf(processor string, s *stepRow) *stepRow {
+	for s != nil && s.From != processor {
+		s = b.step(s.From)
+	}
+	return s
 }

@@ -184,11 +184,11 @@ func (p processor) Process(ctx context.Context, m flow.Message, emit flow.Emit) 
 }
 
 // Vet implements flow.Vetter.
-func (p processor) Vet(ctx context.Context, m flow.Message) error {
+func (p processor) Vet(ctx context.Context, m flow.Message) (shape string, err error) {
 	if vetter, ok := p.actual.(flow.Vetter); ok {
 		return vetter.Vet(ctx, m)
 	}
-	return nil
+	return "", nil
 }
 
 // A batcher fails its members as scripted, and otherwise is the real one.

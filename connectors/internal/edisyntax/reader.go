@@ -41,6 +41,8 @@ type Reader struct {
 	joined []byte
 	// lineEndAt is where in joined the segment's first line end was left out, or 0.
 	lineEndAt int
+	// ranOut says that the source has ended inside a segment.
+	ranOut bool
 }
 
 // NewReader reads from the start of a file.
@@ -80,6 +82,7 @@ func (r *Reader) Next() (*Segment, error) {
 	}
 	r.segment = Segment{Syntax: r.syntax, Data: data, Tag: tagOf(data), Start: start, End: r.offset}
 	r.segment.Wrapped = r.lineEndAt > 0 && r.lineEndAt < len(data)
+	r.segment.Unterminated = r.ranOut && !r.syntax.endsAtLineEnd()
 	switch string(r.segment.Tag) {
 	case "UNB":
 		r.learnFromUNB(r.segment.Values())
@@ -199,6 +202,7 @@ func (r *Reader) readRest(limit int) ([]byte, error) {
 		}
 		literal = len(r.joined)
 	}
+	r.ranOut = true
 	return r.joined[:start+len(bytes.TrimRight(r.joined[start:], " \x00\x1a"))], nil
 }
 

@@ -15,6 +15,8 @@ type Segment struct {
 	Start, End int64
 	// Wrapped says that a line end was taken out of the middle of Data.
 	Wrapped bool
+	// Unterminated says that the source ends where a terminator other than a line end should be.
+	Unterminated bool
 }
 
 // An Element is a list of repeats, each of which is a list of components. Most have one of one.

@@ -1,0 +1,51 @@
+package edi
+
+import "github.com/waybill-flow/waybill/flow"
+
+// A documentName tells a document from the others in its file, as its headers do. One without a number stands for
+// a whole interchange, and the zero one for the whole file.
+type documentName struct{ sender, interchange, kind, number string }
+
+func (i *interchange) nameOf(d document) documentName {
+	return documentName{i.from.String(), short(i.number), short(d.name), short(d.number)}
+}
+
+// givenUp are the documents that an earlier copy has passed on, and that may never be delivered from there.
+type givenUp map[documentName]bool
+
+func givenUpIn(earlier flow.EarlierPart) givenUp {
+	names := givenUp{}
+	for _, header := range earlier.GivenUp {
+		name := documentName{sender: header["Edi-Sender"], interchange: header["Edi-Interchange"]}
+		if number := header["Edi-Number"]; number != "" {
+			name.kind, name.number = header["Edi-Type"], number
+		}
+		names[name] = true
+	}
+	return names
+}
+
+func (g givenUp) has(d documentName) bool {
+	return g[d] || g[documentName{sender: d.sender, interchange: d.interchange}] || g[documentName{}]
+}
+
+func (u *unwrapping) passesAnyOf(i *interchange, wanted givenUp) bool {
+	for _, d := range i.sound() {
+		if u.passes(i, d) && wanted.has(i.nameOf(d)) {
+			return true
+		}
+	}
+	return false
+}
+
+// passOnly marks the other documents of a repeat as having passed before.
+func (u *unwrapping) passOnly(i *interchange, wanted givenUp) {
+	for _, g := range i.groups {
+		for n, d := range g.documents {
+			if u.passes(i, d) && !wanted.has(i.nameOf(d)) {
+				g.documents[n].passedBefore = true
+				u.passedBefore++
+			}
+		}
+	}
+}
