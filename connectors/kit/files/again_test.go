@@ -194,3 +194,18 @@ func TestAFileThatGrowsRightAfterItsFetchCompletesThatJob(t *testing.T) {
 		})
 	}
 }
+
+func TestASourceThatGoesBackToItsOldFolderTakesNoKeptFileAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := newBox(t, "keep", quirks{})
+		b.taking.Linger = 0
+		b.put("pay", "monday")
+		b.run(2, "pay=monday")
+		b.files["/new/pay"] = &boxFile{data: "tuesday", modified: time.Now()}
+		for _, dir := range []string{"/new", "/in", "/new"} {
+			b.taking.Path = dir
+			b.restart()
+			b.run(3, "pay=monday", "pay=tuesday")
+		}
+	})
+}

@@ -59,6 +59,8 @@ type Poller struct {
 	planned time.Time
 	// filled holds the folders that have been move_to or error_folder. It is nil until they are read.
 	filled map[string]bool
+	// place is zero until it is read.
+	place place
 	// copies is nil until they are read, and without an error folder.
 	copies *writtenCopies
 	// toldLeft is what the engine was last told is left lying, or nil.
@@ -118,6 +120,9 @@ func (t *Poller) Poll(ctx context.Context, in flow.Intake) error {
 		return err
 	}
 	if err := t.recallFilled(ctx); err != nil {
+		return err
+	}
+	if err := t.recallPlace(ctx); err != nil {
 		return err
 	}
 	if err := t.recallCopies(ctx); err != nil {
@@ -311,6 +316,9 @@ func (p *pass) accept(ctx context.Context, s *candidate, d *download) error {
 		vouched = nil
 	}
 	p.remember(accepted.Known, vouched)
+	if p.After == afterKeep && p.hasMovedLately() { // they may be those of files that still lie in the other folder
+		return nil
+	}
 	for _, m := range s.earlier {
 		p.forgetSoon(m.key)
 	}
