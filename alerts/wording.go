@@ -112,6 +112,13 @@ var engineConditions = map[string]flow.TroubleKind{
 		ClearedSubject: "taking files again",
 		Cleared:        "The pass at {connector} has ended.",
 	},
+	record.ConditionDiffers: {
+		Subject:        "its settings differ between nodes",
+		Impact:         "The nodes have different settings for {connector}.",
+		Standing:       "Each file goes by the settings of the node that happens to take it.",
+		ClearedSubject: "its settings agree again",
+		Cleared:        "The nodes have the same settings for {connector} again.",
+	},
 	record.ConditionLease: {
 		Subject:        "no node polls it",
 		Impact:         "{connector} is not polled, because the nodes' flow files differ.",
@@ -209,7 +216,7 @@ func (i *incident) checkCommand() string {
 	switch i.Kind {
 	case kindPoll:
 		return "waybill check --connect"
-	case kindExpect, record.ConditionStranded, record.ConditionDisk, record.ConditionStore, record.ConditionLease:
+	case kindExpect, record.ConditionStranded, record.ConditionDisk, record.ConditionStore, record.ConditionLease, record.ConditionDiffers:
 		return "waybill status"
 	case record.ConditionSlow, record.ConditionParked:
 		return fmt.Sprintf("waybill jobs --flow %s --connector %s", i.Connector.Flow(), i.Connector.Name())

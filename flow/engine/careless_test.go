@@ -3,6 +3,7 @@ package engine_test
 import (
 	"context"
 	"errors"
+	"strings"
 	"testing"
 	"time"
 
@@ -43,4 +44,15 @@ func TestAPassThatIgnoresItsContextIsTold(t *testing.T) {
 			t.Errorf("raised %+v, and cleared %+v", raised, r.Notices(record.NoticeCleared))
 		}
 	})
+}
+
+func TestAConnectorWhoseConstructorPanicsIsParked(t *testing.T) {
+	broken := flow.Define("test.broken", "Panics.", func(*struct{}, flow.Env) flow.Target { panic("no map") })
+	r := enginetest.Start(t, usual(""), broken)
+	must(r.Reload(ctx, r.Load(flowFile("in: {type: test.receive, next: [out, bad]}", "out: {type: test.send}", "bad: {type: test.broken}"))))
+	equal(t, "steps", states(r.Job(r.Deliver("f/in", "a", ""))), "out:succeeded bad:queued")
+	raised := r.Notices(record.NoticeRaised)
+	if len(raised) != 1 || raised[0].Kind != record.ConditionUnusable || !strings.Contains(raised[0].Failure.Cause, "crashed: no map") {
+		t.Errorf("the alerts are %+v", raised)
+	}
 }

@@ -37,6 +37,8 @@ type cluster struct {
 	loops  sync.WaitGroup
 	// looking serializes look, so that an older view never replaces a newer.
 	looking sync.Mutex
+	// differing says since when an older node has had other settings for a connector.
+	differing map[flow.ConnectorID]time.Time
 
 	mu sync.Mutex
 	// nodes are the living, and duties the connectors that this node is the first to know. "" is the engine's own.
@@ -94,7 +96,7 @@ func (c *cluster) peerKnows(connector flow.Address) bool {
 
 func (c *cluster) describe() store.Node {
 	cfg := c.engine.Config()
-	n := store.Node{Name: c.name, Polled: c.engine.polled(), Digest: cfg.FlowDigest}
+	n := store.Node{Name: c.name, Polled: c.engine.polled(), Settings: c.engine.workSettings(), Digest: cfg.FlowDigest}
 	for _, b := range c.engine.bindings() {
 		if b.runs() {
 			n.Connectors = append(n.Connectors, b.Address)

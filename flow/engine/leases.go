@@ -115,15 +115,16 @@ func (c *cluster) olderNodes() (older rules.Coverage, self string) {
 	return older, c.self.ID
 }
 
-// tellOfRivals raises the sources that no node polls, because an older one has another source on their folder.
+// tellOfRivals raises the sources that no node polls, because an older one has another source on their folder, or
+// has them in another folder.
 func (c *cluster) tellOfRivals(own rules.Polled, older rules.Coverage) {
 	e, idle := c.engine, map[flow.ConnectorID]bool{}
 	for source, folders := range own {
-		if rival := older.Rival(source, folders); rival != "" && !older.Has(source) {
+		if rival := older.Rival(source, folders); rival != "" && !older.Has(source, folders) {
 			idle[source] = true
 			e.trouble.of(source).Raise(record.ConditionLease,
-				flow.Fail(flow.Denied, "node %s polls the folder of %s for a source with other settings, so this one takes nothing", rival, e.addressOf(source)).
-					WithHint("Give every node the same flow file.").
+				flow.Fail(flow.Denied, "node %s has other settings for %s or its folder, so this one takes nothing", rival, e.addressOf(source)).
+					WithHint("Give every node the same flow file, with paths that lead to the same folders.").
 					WithCommand("On each of them", "waybill reload"))
 		}
 	}

@@ -3,6 +3,7 @@ package engine_test
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 	"testing"
 
@@ -50,6 +51,31 @@ func TestNodesPollAFolderOneAtATimeWhateverItsSource(t *testing.T) {
 
 	a.Crash()
 	awaitPolls(t, b.Partner("f/orders"), 1)
+}
+
+func TestNodesTellOfASourceThatHasAnotherFolderOnEach(t *testing.T) {
+	b := nodes(t, sourceOn("in", "folder: /old"), sourceOn("in", "folder: /new"))[1]
+	raised := b.Notices(record.NoticeRaised)
+	equal(t, "alerts", len(raised), 1)
+	equal(t, "the alert", raised[0].Kind+" at "+string(raised[0].Connector), "lease at f/in")
+}
+
+func TestNodesTellOfATargetWhoseSettingsStayDifferent(t *testing.T) {
+	all := nodes(t, usual("workers: 1"), usual("workers: 2"))
+	b := all[1]
+	awaitNotice := func(kind record.NoticeType) {
+		t.Helper()
+		flowtest.Eventually(t, string(kind), func() bool {
+			check(t, all[0].Store().Refresh(ctx))
+			b.Advance(0)
+			return slices.ContainsFunc(b.Notices(kind), func(n record.Notice) bool { return n.Kind == record.ConditionDiffers && n.Connector == "f/out" })
+		})
+	}
+	equal(t, "alerts at first", len(b.Notices(record.NoticeRaised)), 0)
+	b.Advance(2 * minute)
+	awaitNotice(record.NoticeRaised)
+	must(b.Reload(ctx, b.Load(usual("workers: 1"))))
+	awaitNotice(record.NoticeCleared)
 }
 
 func TestNodesHandOverAFolderOnlyBetweenPasses(t *testing.T) {

@@ -19,6 +19,7 @@ func (e *Engine) resync(ctx context.Context) error {
 	if err := e.cluster.settleLeases(ctx); err != nil {
 		return err
 	}
+	e.cluster.tellOfDiffering()
 	cut, err := e.store.Recover(ctx, e.abandoned)
 	if cut > 0 {
 		e.log.Warn("taking up attempts that were cut off, as by a crash", "steps", cut)

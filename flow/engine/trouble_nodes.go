@@ -19,7 +19,8 @@ func (t *troubles) isLocal(c condition) bool {
 	switch c.kind {
 	case record.ConditionWentBack, record.ConditionSlow, record.ConditionParked, record.ConditionTend:
 		return false
-	case record.ConditionListen, record.ConditionStuck, record.ConditionStranded, record.ConditionLease, record.ConditionUnusable:
+	case record.ConditionListen, record.ConditionStuck, record.ConditionStranded, record.ConditionLease, record.ConditionUnusable,
+		record.ConditionDiffers:
 		return true
 	}
 	if l := t.engine.knownLane(c.connector); l != nil {

@@ -28,6 +28,7 @@ const (
 	ConditionParked      = "parked"      // steps wait at a connector that is gone
 	ConditionUnusable    = "unusable"    // a connector cannot start, for want of a usable file or a variable
 	ConditionStranded    = "stranded"    // uploads that are not jobs yet wait at a source that is gone
+	ConditionDiffers     = "differs"     // nodes have other settings for one connector
 	ConditionDisk        = "disk"        // the data folder's disk is filling
 	ConditionStore       = "store"       // the store cannot be read or written
 	ConditionWentBack    = "went_back"   // the store has lost commits, and no operator has reconciled that

@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/waybill-flow/waybill/flow"
@@ -21,19 +22,20 @@ type Polled map[flow.ConnectorID][]Area
 // none a folder that another polls, whatever each calls its source.
 type Coverage struct {
 	sources map[flow.ConnectorID]string
+	polled  Polled
 	// folders, trees and above hold the node by a path: that of any folder, of a recursive one, and of each above a folder.
 	folders, trees, above map[string]string
 }
 
 // NewCoverage returns one in which no node polls anything.
 func NewCoverage() Coverage {
-	return Coverage{map[flow.ConnectorID]string{}, map[string]string{}, map[string]string{}, map[string]string{}}
+	return Coverage{map[flow.ConnectorID]string{}, Polled{}, map[string]string{}, map[string]string{}, map[string]string{}}
 }
 
 // Add notes that a node polls sources.
 func (c Coverage) Add(node string, polled Polled) {
 	for source, folders := range polled {
-		c.sources[source] = node
+		c.sources[source], c.polled[source] = node, folders
 		for _, folder := range folders {
 			c.folders[folder.Path] = node
 			if folder.Recursive {
@@ -46,8 +48,10 @@ func (c Coverage) Add(node string, polled Polled) {
 	}
 }
 
-// Has says that some node polls the source.
-func (c Coverage) Has(source flow.ConnectorID) bool { return c.sources[source] != "" }
+// Has says that some node polls the source, in all of those folders.
+func (c Coverage) Has(source flow.ConnectorID, folders []Area) bool {
+	return c.sources[source] != "" && !slices.ContainsFunc(folders, func(a Area) bool { return !slices.Contains(c.polled[source], a) })
+}
 
 // Rival returns a node that polls the source or one of its folders, or "".
 func (c Coverage) Rival(source flow.ConnectorID, folders []Area) string {

@@ -32,8 +32,10 @@ type Node struct {
 	Connectors []flow.Address `json:"-" cbor:"4,keyasint"`
 	// Polled are those of them that it would poll.
 	Polled rules.Polled `json:"-" cbor:"10,keyasint,omitempty"`
-	Seen   time.Time    `json:"seen" cbor:"-"`
-	Alive  bool         `json:"alive" cbor:"-"`
+	// Settings has a digest for each of them but the sources.
+	Settings map[flow.ConnectorID]string `json:"-" cbor:"11,keyasint,omitempty"`
+	Seen     time.Time                   `json:"seen" cbor:"-"`
+	Alive    bool                        `json:"alive" cbor:"-"`
 	// Self marks the node that is asking.
 	Self bool `json:"self" cbor:"-"`
 
