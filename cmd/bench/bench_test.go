@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -23,13 +24,33 @@ func TestEveryRowRunsAtATinyScale(t *testing.T) {
 	}
 	flowtest.Program(t, "sshd")
 	flowtest.Program(t, "initdb")
-	var table strings.Builder
-	o := options{runs: 1, scale: 0.001, hurry: true, patience: 3 * time.Minute, profile: t.TempDir()}
-	if err := run(t.Context(), o, &table, t.Output()); err != nil {
+	o := options{runs: 1, scale: 0.001, hurry: true, patience: 3 * time.Minute, profile: t.TempDir(), waybill: executable(t.TempDir(), "waybill")}
+	if err := goBuild(t.Context(), "", o.waybill, "github.com/waybill-flow/waybill/cmd/waybill"); err != nil {
 		t.Fatal(err)
 	}
+	// At this scale the rows mostly wait, for their servers and links.
+	var tables [4]strings.Builder
+	var running sync.WaitGroup
+	for i := range tables {
+		var names []string
+		for n := i; n < len(rows()); n += len(tables) {
+			names = append(names, rowNames()[n])
+		}
+		part := o
+		part.only = strings.Join(names, ",")
+		running.Go(func() {
+			if err := run(t.Context(), part, &tables[i], t.Output()); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	running.Wait()
+	var table string
+	for i := range tables {
+		table += tables[i].String()
+	}
 	for _, r := range rows() {
-		_, rest, _ := strings.Cut(table.String(), "| `"+r.name+"`: ")
+		_, rest, _ := strings.Cut(table, "| `"+r.name+"`: ")
 		if cells := strings.Split(rest, " | "); len(cells) < 4 || cells[2] == "" || cells[3] != "1" {
 			t.Errorf("%s has no figure:\n%.300s", r.name, rest)
 		}

@@ -11,6 +11,8 @@ import (
 	"slices"
 	"testing"
 	"time"
+
+	"github.com/waybill-flow/waybill/flow/flowtest"
 )
 
 var errUnavailable = errors.New("not available")
@@ -105,7 +107,7 @@ func (t *trial) listen() net.Listener {
 }
 
 func (t *trial) freeAddr() string {
-	listener := t.listen()
+	listener := try(flowtest.ReservePort())(t)
 	t.must(listener.Close())
 	return listener.Addr().String()
 }

@@ -8,5 +8,5 @@ import (
 
 // TestOnPostgreSQL runs every other test again with its store there.
 func TestOnPostgreSQL(t *testing.T) {
-	enginetest.RerunOnPostgreSQL(t)
+	enginetest.RerunAllOnPostgreSQL(t)
 }

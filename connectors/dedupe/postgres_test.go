@@ -8,5 +8,5 @@ import (
 
 // TestOnPostgreSQL runs every other test again with its store there.
 func TestOnPostgreSQL(t *testing.T) {
-	enginetest.RerunOnPostgreSQL(t, "-test.skip", "Conformance")
+	enginetest.RerunAllOnPostgreSQL(t, "-test.skip", "Conformance")
 }

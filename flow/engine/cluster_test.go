@@ -2,11 +2,9 @@ package engine_test
 
 import (
 	"context"
-	"flag"
 	"fmt"
 	"net/url"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -25,19 +23,11 @@ var onPostgres = os.Getenv(enginetest.PostgresVariable) != ""
 
 // TestOnPostgreSQL runs every other test again with its store there, and those of several nodes.
 func TestOnPostgreSQL(t *testing.T) {
-	if onPostgres {
-		t.Skip("this is that run")
-	}
-	server := pgtest.New(t)
-	args := []string{"-test.timeout=" + flag.Lookup("test.timeout").Value.String()}
+	pattern := "^Test"
 	if testing.Short() {
-		args = append(args, "-test.run=Nodes")
+		pattern = "Nodes"
 	}
-	run := exec.Command(os.Args[0], args...)
-	run.Env = append(os.Environ(), enginetest.PostgresVariable+"="+server.URL)
-	if out, err := run.CombinedOutput(); err != nil {
-		t.Fatalf("%v\n%s", err, out)
-	}
+	enginetest.RerunOnPostgreSQL(t, pattern)
 }
 
 // nodes opens rigs on one store and one folder of payloads. Each has its own partners and clock.
