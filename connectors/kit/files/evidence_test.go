@@ -177,8 +177,22 @@ func TestAFileSetAsideByAnotherNodeIsDeleted(t *testing.T) {
 		b.put("a", "x")
 		b.run(2, "a=x")
 		b.poller = first
-		b.run(12, "a=x")
+		b.run(3, "a=x")
+		b.wantCondition("untaken")
+		b.run(9, "a=x")
 		b.wantFiles()
+	})
+}
+
+func TestAnotherWaybillOnTheFolderIsTold(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := newBox(t, "delete", quirks{})
+		b.put("ours", "x")
+		b.run(4, "ours=x")
+		b.wantCondition("untaken")
+		b.put(".waybill-taken-1_theirs", "x")
+		b.run(2, "ours=x")
+		b.wantCondition("untaken", "another Waybill takes from the folder")
 	})
 }
 

@@ -301,9 +301,17 @@ func (p *pass) isStray(e Entry) bool {
 	return !ok || p.filter.wantsFile(dir+own)
 }
 
-// considerOwn tells of a file that was set aside by a source whose memory is lost.
+// considerOwn tells of a file that was set aside by another Waybill, or by a source whose memory is lost.
 func (p *pass) considerOwn(e Entry) {
-	if p.isStray(e) && p.at.Sub(p.sight(e).first) > overdue {
+	if !p.isStray(e) {
+		return
+	}
+	switch s := p.sight(e); {
+	case !s.absent.IsZero() && p.at.Sub(s.first) >= coarseTime:
+		p.complain(e, flow.Fail(flow.Denied, "%s was set aside while this source was polling, so another Waybill takes from the folder too, and files can go twice",
+			p.fs.URL(p.path(e.Name))).
+			WithHint("Stop one of the two, or run both as nodes on one PostgreSQL store. Compare their jobs since then."))
+	case p.at.Sub(s.first) > overdue:
 		p.complain(e, flow.Fail(flow.Denied, "%s was set aside when it was taken, but this source has no record of that", p.fs.URL(p.path(e.Name))).
 			WithHint("Delete it if it was delivered. Otherwise give it back its own name."))
 	}
