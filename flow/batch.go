@@ -33,6 +33,9 @@ type Member struct {
 	// Shape is what all members of a batch must have in common, worded to follow "has", as in
 	// `the columns "sku", "price"`. The first shape that two members have is the batch's, and a message with another fails.
 	Shape string `cbor:"3,keyasint,omitempty"`
+	// Likeness says how much the message looks like what its format is for. Of two shapes that one member has each, the
+	// one with more is the batch's.
+	Likeness int `cbor:"5,keyasint,omitempty"`
 	// Encoding is worded like Shape, and is "" for a message that fits any. The first that is not "" is the batch's.
 	Encoding string `cbor:"4,keyasint,omitempty"`
 }

@@ -27,8 +27,12 @@ func (csvFormat) fileType() (ext, contentType string) { return ".csv", "text/csv
 type table struct {
 	shape string
 	// headerBytes is where its rows begin, after any byte-order mark.
-	headerBytes int64
+	headerBytes   int64
+	columns, rows int
 }
+
+// likeness is low for what is no table at all, such as an error page.
+func (t table) likeness() int { return min(t.columns, 2) + min(t.rows, 1) }
 
 func (f csvFormat) admit(m flow.Message) (flow.Member, error) {
 	t, err := f.check(m)
@@ -36,7 +40,7 @@ func (f csvFormat) admit(m flow.Message) (flow.Member, error) {
 		return flow.Member{}, err
 	}
 	member, err := asLines(m)
-	member.Shape = t.shape
+	member.Shape, member.Likeness = t.shape, t.likeness()
 	return member, err
 }
 
@@ -61,7 +65,7 @@ func (f csvFormat) check(m flow.Message) (found table, err error) {
 			err = checkFirstRow(head, first)
 		}
 		if err == nil {
-			found.shape = f.shape(first, rows.Comma)
+			found.shape, found.columns = f.shape(first, rows.Comma), len(first)
 		}
 		var header []string
 		if f.header {
@@ -70,6 +74,9 @@ func (f csvFormat) check(m flow.Message) (found table, err error) {
 		for err == nil {
 			checked.pending = 0
 			err = checkRow(rows, header)
+			if err == nil {
+				found.rows++
+			}
 		}
 		if errors.Is(err, io.EOF) && checked.err == nil {
 			return nil

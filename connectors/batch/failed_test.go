@@ -158,3 +158,39 @@ func TestTextInAnotherEncodingFailsAlone(t *testing.T) {
 		})
 	}
 }
+
+func TestWhatIsNoTableFailsBesideOneThatIs(t *testing.T) {
+	const table = "sku,price\nA,1\n"
+	for _, junk := range []string{"<html>\n502\n", "Sorry, try later\n"} {
+		for _, members := range [][]string{{junk, table}, {table, junk}} {
+			t.Run(members[0], func(t *testing.T) {
+				s := start(t, flowFile(`format: csv, wait: 1h`))
+				s.wantStatus(record.StatusFailed, s.give(members...)[slices.Index(members, junk)])
+				s.Advance(time.Hour)
+				s.wantSent(table)
+			})
+		}
+	}
+}
+
+func TestABatchIsHeldWhereARewiredFlowWouldTakeItsMembersTwiceOrNever(t *testing.T) {
+	wired := func(in, gather string) string {
+		return strings.Replace(flowFile(`format: lines, wait: 1h`, "ledger: {type: test.send}"), "next: gather}\n      gather: {type: batch, next: out,",
+			"next: ["+in+"]}\n      gather: {type: batch, next: ["+gather+"],", 1)
+	}
+	after, beside := wired("gather", "out, ledger"), wired("gather, ledger", "out")
+	for cause, files := range map[string][2]string{"would never take it to f/ledger": {after, beside}, "to f/ledger already": {beside, after}} {
+		t.Run(cause, func(t *testing.T) {
+			s := start(t, files[0])
+			job := s.give("a")[0]
+			sends := len(s.Partner("f/ledger").Sends())
+			s.reload(files[1])
+			s.Advance(time.Hour)
+			s.wantSent("a\n")
+			held := s.Job(s.member(job).Batch.Job).Steps[2]
+			if held.Connector != "ledger" || held.Failure == nil || !strings.Contains(held.Failure.Cause, cause) || len(s.Partner("f/ledger").Sends()) != sends {
+				t.Errorf("the batch has %+v", held)
+			}
+		})
+	}
+}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/waybill-flow/waybill/connectors/dedupe"
+	"github.com/waybill-flow/waybill/connectors/discard"
 	"github.com/waybill-flow/waybill/connectors/split"
 	"github.com/waybill-flow/waybill/flow"
 	"github.com/waybill-flow/waybill/flow/engine"
@@ -140,5 +141,38 @@ func TestDiscardKeepsACopyWhoseRowsRestOnAnEarlierJob(t *testing.T) {
 	s.give("thursday", "c\n")
 	if step := s.give("thursday again", "c\n"); step.State != record.Succeeded {
 		t.Errorf("a copy whose rows were all delivered is %s: %v", step.State, step.Failure)
+	}
+}
+
+func TestACopyThatOnlyReachedADiscardIsNoFirstCopy(t *testing.T) {
+	t.Parallel()
+	wired := func(next string) string {
+		return `flows:
+  f:
+    connectors:
+      once: {type: dedupe, on_duplicate: discard, next: [` + next + `]}
+      rows: {type: split, format: lines, next: bin}
+      bin: {type: discard}
+      out: {type: test.send}`
+	}
+	for _, before := range []string{"bin", "rows", "bin, out", "rows, out"} {
+		s := site{enginetest.Start(t, wired(before), dedupe.Connector, split.Connector, discard.Connector), t}
+		s.give("first", "a\nb\n")
+		if _, err := s.Reload(t.Context(), s.Load(wired("out"))); err != nil {
+			t.Fatal(err)
+		}
+		if step := s.give("second", "a\nb\n"); step.State != record.Succeeded || len(s.Partner("f/out").Sends()) != 1 {
+			t.Errorf("after %s the second is %s, and the partner has %d", before, step.State, len(s.Partner("f/out").Sends()))
+		}
+	}
+}
+
+func TestARepeatThatIsSavedAnewIsHeld(t *testing.T) {
+	s := start(t, "")
+	first := s.give("a", "pay\n")
+	second := s.give("b", "pay\n")
+	edit := s.Job(s.Edit("f/once", "f/once", second.Job, "pay\r\n"))
+	if cause := edit.Steps[0].Cause(); !strings.Contains(cause, "a repeat of job "+first.Job) || len(s.Partner("f/out").Sends()) != 1 {
+		t.Errorf("the edit has %q", cause)
 	}
 }

@@ -142,6 +142,7 @@ func (c *connector) fill(keys connectorKeys, site flow.Site) {
 		Retry: k.Retry.rule(c.Traits.Repeat), Resend: rules.Resend(k.Resend),
 		Deadline: k.Deadline.rule(site.Timezone), Repeat: c.Traits.Repeat, Alerts: k.Alerts,
 		Delivers: c.Type.Role == flow.RoleTarget && !c.Traits.Discards, PassesAnswer: c.Traits.PassesAnswer, Mails: c.isMail(),
+		Discards:  c.Traits.Discards,
 		Processes: c.Type.Role == flow.RoleProcessor && !c.waits(), Wait: c.Traits.Wait, Remembers: c.Traits.Remembers > 0,
 	}
 	if !c.Traits.Batch.IsZero() {

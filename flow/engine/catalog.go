@@ -90,8 +90,11 @@ func withIDs(declared *config.Node, names rules.Names) *config.Node {
 func wiringOf(cfg *config.Config, names rules.Names) rules.Wiring {
 	wiring := rules.Wiring{}
 	for _, n := range cfg.Nodes {
-		acts := n.Delivers() || n.Type.Role == flow.RoleProcessor && !n.IsPure()
-		wiring[names.ID(n.Address)] = rules.Wire{Next: names.IDs(n.Rule.Next), Links: names.IDs(n.Links), Acts: acts}
+		wire := rules.Wire{Next: names.IDs(n.Rule.Next), Links: names.IDs(n.Links)}
+		if n.Type.Role != flow.RoleSource {
+			wire.Settings = shortDigest(n)
+		}
+		wiring[names.ID(n.Address)] = wire
 	}
 	return wiring
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/waybill-flow/waybill/flow"
+	"github.com/waybill-flow/waybill/flow/config"
 	"github.com/waybill-flow/waybill/flow/record"
 	"github.com/waybill-flow/waybill/flow/store"
 )
@@ -12,13 +13,14 @@ import (
 // rollingPatience is how long nodes may have other settings for a connector, as while its change goes from one to the next.
 const rollingPatience = 2 * time.Minute
 
+func shortDigest(n *config.Node) string { return n.SettingsDigest[:8] }
+
 // workSettings returns short digests of the settings with which this node works on steps. A source's may be a node's own.
 func (e *Engine) workSettings() map[flow.ConnectorID]string {
-	const enough = 8
 	settings := map[flow.ConnectorID]string{}
 	for _, b := range e.bindings() {
 		if b.runs() && b.Type.Role != flow.RoleSource {
-			settings[b.Address] = b.SettingsDigest[:enough]
+			settings[b.Address] = shortDigest(b.Node)
 		}
 	}
 	return settings

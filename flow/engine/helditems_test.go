@@ -2,6 +2,7 @@ package engine_test
 
 import (
 	"context"
+	"fmt"
 	"strings"
 	"testing"
 
@@ -197,6 +198,36 @@ func TestAValueIsNotSkippedOnceAnOlderOneWasSentByHand(t *testing.T) {
 			must(r.Retry(ctx, byID(again)))
 			r.Advance(0)
 			equal(t, "sent", strings.Join(data(out), " "), "k=1 k=2 other=1 k=1 other=1 k=2")
+		})
+	}
+}
+
+func TestAnEditThatTakesAnotherWayThanWhatWentOutWaits(t *testing.T) {
+	const in, split, out, ledger = "in: {type: test.receive, next: [%s]}", "split: {type: test.process, next: out}", "out: {type: test.send}", "ledger: {type: test.send}"
+	for name, c := range map[string]struct{ before, after, cause string }{
+		"split is taken out":   {"split, ledger", "out, ledger", "another way"},
+		"split is put in":      {"out, ledger", "split, ledger", "may have gone out already"},
+		"a target is replaced": {"other, ledger", "out, ledger", "another way"},
+		"nothing had gone out": {"ledger", "out, ledger", ""},
+	} {
+		t.Run(name, func(t *testing.T) {
+			wired := func(next string) []string {
+				return []string{fmt.Sprintf(in, next), split, out, ledger, "other: {type: test.send, workers: 2}"}
+			}
+			r, edit := editor(t, wired(c.before)...)
+			r.Partner("f/ledger").Fails(flow.Rejected)
+			first := edit("a b")
+			sent := len(r.Partner("f/out").Sends())
+			r.Partner("f/ledger").OnSend(nil)
+			must(r.Reload(ctx, r.Load(flowFile(wired(c.after)...))))
+			job := r.Job(r.Edit("f/in", flow.Address("f/"+strings.Split(c.after, ",")[0]), first, "a c"))
+			equal(t, "found by its name", len(r.Jobs(store.Filter{Name: job.Name})), 2)
+			if c.cause == "" {
+				equal(t, "sends", len(r.Partner("f/out").Sends()), sent+1)
+				return
+			}
+			equal(t, "sends", len(r.Partner("f/out").Sends()), sent)
+			contains(t, "cause", job.Steps[len(job.Steps)-1].Cause(), c.cause)
 		})
 	}
 }

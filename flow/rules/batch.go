@@ -30,6 +30,8 @@ type OpenBatch struct {
 	// Header has those that all members share.
 	Header   flow.Header `cbor:"6,keyasint,omitempty"`
 	Encoding string      `cbor:"7,keyasint,omitempty"`
+	// Likeness is the first member's.
+	Likeness int `cbor:"9,keyasint,omitempty"`
 	// Rival is nil unless the only member has one. None of the above counts it.
 	Rival *Rival `cbor:"8,keyasint,omitempty"`
 }
@@ -46,6 +48,17 @@ func (o *OpenBatch) TakesAsRival(m flow.Member) bool {
 	return o.Members == 1 && o.Rival == nil && m.Shape != o.Shape
 }
 
+// LikelierShape returns the shape of the member or of its rival if that needs no third to be right, or "".
+func (o *OpenBatch) LikelierShape() string {
+	switch {
+	case o.Rival == nil || o.Rival.Member.Likeness == o.Likeness:
+		return ""
+	case o.Rival.Member.Likeness > o.Likeness:
+		return o.Rival.Member.Shape
+	}
+	return o.Shape
+}
+
 // Files counts all that wait in the batch.
 func (o *OpenBatch) Files() int {
 	if o.Rival != nil {
@@ -59,7 +72,7 @@ func NewBatch(first *record.Step, m flow.Member, now time.Time) OpenBatch {
 	header := maps.Clone(first.Header)
 	delete(header, flow.ReportHeader) // a batch of reports is no report
 	delete(header, flow.SummaryHeader)
-	return OpenBatch{Group: m.Group, Shape: m.Shape, Opened: now, Header: header}
+	return OpenBatch{Group: m.Group, Shape: m.Shape, Likeness: m.Likeness, Opened: now, Header: header}
 }
 
 // Add takes a member in.

@@ -79,6 +79,32 @@ func SecondVersion(step string) flow.Failure {
 		WithHint("Retry to send it the edited file too. To go on without that, run: waybill confirm %s", step)
 }
 
+// SecondWay is why a step of an edit is held at a target for which the file was not bound before, when another has it.
+func SecondWay(step string) flow.Failure {
+	return *flow.Fail(flow.Rejected, "the edited file takes another way than the original, of which all or a part has been delivered").
+		WithHint("Retry if this target is to get all of the edited file as well. To go on without that, run: waybill confirm %s", step)
+}
+
+// StoppedWhole says that a file got no further than the step, on a blue path.
+func StoppedWhole(s *record.Step) bool {
+	return s.Item == nil && s.Error == nil && s.State != record.Succeeded
+}
+
+// ShowsDelivery says that a partner may have the step's message, from this step or from one before it.
+func (m Machine) ShowsDelivery(s *record.Step) bool {
+	return m.WentOut(s) && !m.Mails && !m.Discards || s.AfterDelivery
+}
+
+// EditOfRepeat returns why an edited file is held if a step has thrown its original as a repeat, or nil. The edit
+// may have another key for no more than being saved anew.
+func EditOfRepeat(s *record.Step) *flow.Failure {
+	if s.State != record.Failed || s.Repeats == "" || s.Item != nil {
+		return nil
+	}
+	return flow.Fail(flow.Rejected, "%s was edited, but before that it was a repeat of job %s", s.Name, s.Repeats).
+		WithHint("If the edit makes it another file, retry. Otherwise cancel this step.").MayRepeat()
+}
+
 // Undecided says that a step holds its item back, and that nobody has decided on it. A further edit
 // judges that item afresh.
 func Undecided(s *record.Step) bool {

@@ -26,8 +26,8 @@ type Trace struct {
 	// Incomplete says that some of the steps are left out.
 	Incomplete bool
 	// Whole counts a message as delivered only if every step has succeeded. Only then may its copy be dropped.
-	Whole                                                bool
-	delivered, onItsWay, inDoubt, failed, batched, ended bool
+	Whole                                                           bool
+	delivered, onItsWay, inDoubt, failed, batched, ended, discarded bool
 }
 
 // Add takes in a step of a connector with that rule.
@@ -38,6 +38,8 @@ func (t *Trace) Add(r *Rule, s *record.Step, followed, releasing bool) {
 		t.batched = true // the steps of its batch show more
 	case s.State.Unfinished() || releasing:
 		t.onItsWay = true
+	case s.State == record.Succeeded && r.Discards:
+		t.discarded = true
 	case s.State == record.Succeeded:
 		// A processor that leads nowhere may be what delivers.
 		passedOn := r.Mails || r.Processes && followed
@@ -71,7 +73,7 @@ func (t *Trace) State() CopyState {
 		return CopyFailed
 	case t.Incomplete:
 		return CopyInDoubt
-	case t.ended:
+	case t.ended || t.discarded:
 		return CopyUndelivered
 	}
 	return CopyDelivered // to people, by mail
@@ -82,7 +84,9 @@ type EarlierCopy struct {
 	Job       string
 	Passed    time.Time
 	SameBytes bool
-	State     CopyState
+	// Edited says that the new message is of an edit of that job's file.
+	Edited bool
+	State  CopyState
 }
 
 // A CopyVerdict says what becomes of a message that may pass only once for its key.
@@ -131,6 +135,8 @@ func (m Machine) JudgeCopy(s *record.Step, u flow.Unique, earlier []EarlierCopy,
 	case s.Displaced != "":
 		hint = "It was not passed on, but it has superseded steps of job " + s.Displaced +
 			" that had not delivered. Replay those that are still wanted, and cancel this one."
+	case first.Edited:
+		hint = "It is an edit of that job's file, which the partner got and may have refused. It was not passed on, and nothing else brings the correction."
 	case first.State == CopyFailed:
 		hint = "It was not passed on, and the first has failed. Retry the first and cancel this one, or cancel the first and retry this one."
 	case first.State == CopyPartly:

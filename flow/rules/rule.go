@@ -31,6 +31,8 @@ type Rule struct {
 	// Processes says that the connector is a processor that makes outputs, which a wait does not.
 	Processes bool
 	Batch     Batching
+	// Discards is as in flow.Traits.
+	Discards bool
 	// Mails says that the connector tells people of a file, which is no delivery of it.
 	Mails     bool
 	Inherited Inherited

@@ -72,6 +72,7 @@ func (s *Store) Accept(ctx context.Context, a Arrival) (accepted flow.Accepted, 
 		} else {
 			j = b.beginJob(a.Origin)
 			j.refIsKey = a.Ref == a.Key && !a.Lasting
+			j.Original.Name = a.Files[0].Name // takeOver may write the row, and with it the name for good
 			hold := cmp.Or(b.takeOver(j, a), a.Hold, b.doubtKept(a.Origin))
 			for _, f := range a.Files {
 				c := b.content(j, f)

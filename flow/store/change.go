@@ -75,6 +75,9 @@ func (b *batch) follow(s *stepRow, changes rules.Changes) {
 		b.news.Thrown = append(b.news.Thrown, s.Notice(record.NoticeThrown))
 	}
 	b.saveStep(s)
+	if s.Trail != nil && s.State == record.Succeeded && b.machine(s).Discards {
+		b.forgetDiscarded(s)
+	}
 	if rules.CallsOffResend(&s.Step) {
 		b.callOffResend(s)
 	}
@@ -97,7 +100,7 @@ func (b *batch) queueAfter(s *stepRow, changes rules.Changes, rewired rules.Rewi
 		if rules.InheritsDoubt(&next.Step, &s.Step) {
 			b.holdAfter(next)
 		}
-		b.holdRewired(next, rewired)
+		b.holdAfterRewiring(next, rewired)
 	}
 }
 

@@ -170,7 +170,7 @@ func (b *batch) start(q *connectorQueue, s *stepRow) bool {
 	if !s.State.Waiting() {
 		return true
 	}
-	if b.holdSecondVersion(s) {
+	if b.holdAtRewiring(s) || b.holdSecondVersion(s) {
 		return true
 	}
 	if changes, held := b.machine(s).HoldStaleBatch(&s.Step, q.Ordered); held {

@@ -115,7 +115,7 @@ func (b *batch) concludeComparison(s *stepRow) {
 		return n
 	}
 	c.LacksSent = left(itemsOut)
-	c.Rearranged = j.LacksEntry || c.New > 0 && b.tookAnotherWay(s)
+	c.Rearranged = j.LacksEntry || c.New > 0 && (b.tookAnotherWay(s) || b.wentOutWholeAfter(s))
 	if left(partsOut) > 0 {
 		j.LacksEntry = true
 		b.saveJob(j)
@@ -132,6 +132,16 @@ func (b *batch) tookAnotherWay(s *stepRow) bool {
 		return passed == 0 && len(s.job.WentOutIn) > 0
 	}
 	return passed < len(s.job.WentOutIn)
+}
+
+// wentOutWholeAfter says that a target to which the items of s go may have the whole file, from before it was split.
+func (b *batch) wentOutWholeAfter(s *stepRow) bool {
+	now := b.store.wiring.Load()
+	if now == nil {
+		return false
+	}
+	after := now.AfterNext(s.address)
+	return b.gotEarlierVersion(s.job, func(target flow.ConnectorID) bool { return after[target] })
 }
 
 // isLackedThoughSent says that the item with that first step went out, and is not among the outputs of s.

@@ -74,6 +74,7 @@ func (b *batch) takeOver(j *jobRow, a Arrival) *flow.Failure {
 			if s.Item == nil && s.Error == nil && b.wentInBatch(s) {
 				frozen = rules.EditOfMember(&s.Step)
 			}
+			frozen = cmp.Or(frozen, rules.EditOfRepeat(&s.Step))
 			b.yieldToEdit(s, j)
 		}
 	}
@@ -86,24 +87,52 @@ func (b *batch) takeOver(j *jobRow, a Arrival) *flow.Failure {
 // holdSecondVersion holds a step that would bring an edited file to a target that may have an earlier
 // version, and says whether it did.
 func (b *batch) holdSecondVersion(s *stepRow) bool {
-	if s.job.FirstVersion == 0 || s.job.Grown || !b.machine(s).BringsWholeFile(&s.Step) || !b.gotEarlierVersion(s.address, s.job) {
+	if s.job.FirstVersion == 0 || s.job.Grown || !b.machine(s).BringsWholeFile(&s.Step) {
 		return false
 	}
-	b.follow(s, b.machine(s).Hold(&s.Step, rules.SecondVersion(s.ID)))
+	why := rules.SecondVersion(s.ID)
+	if !b.gotEarlierVersion(s.job, func(target flow.ConnectorID) bool { return target == s.address }) {
+		if !b.takesNewWay(s) {
+			return false
+		}
+		why = rules.SecondWay(s.ID)
+	}
+	b.follow(s, b.machine(s).Hold(&s.Step, why))
 	return true
 }
 
-// gotEarlierVersion says that a target, or its fallback, may have the file that j is an edit of.
-func (b *batch) gotEarlierVersion(target flow.ConnectorID, j *jobRow) bool {
+// takesNewWay says that something of an earlier version has gone out, and that none was stopped on the way to the step.
+// So its target may stand in for the one that has it.
+func (b *batch) takesNewWay(s *stepRow) bool {
+	way := map[flow.ConnectorID]bool{}
+	for on := s; on != nil; on = b.step(on.From) {
+		way[on.address] = true
+	}
+	wentOut := false
+	for _, earlier := range b.earlierEdits(s.job) {
+		steps := b.findSteps(`WHERE id BETWEEN $1 AND $2 ORDER BY id LIMIT $3`, earlier, earlier+MaxSteps, Chunk)
+		wentOut = wentOut || len(steps) == Chunk
+		for _, old := range steps {
+			if way[old.address] && rules.StoppedWhole(&old.Step) {
+				return false
+			}
+			wentOut = wentOut || b.machine(old).ShowsDelivery(&old.Step)
+		}
+	}
+	return wentOut
+}
+
+// gotEarlierVersion says that one of some targets, or its fallback, may have the whole file that j is an edit of.
+func (b *batch) gotEarlierVersion(j *jobRow, isTarget func(flow.ConnectorID) bool) bool {
 	for _, earlier := range b.earlierEdits(j) {
 		for _, s := range b.findSteps(`WHERE id BETWEEN $1 AND $2 AND lineage IS NULL ORDER BY id LIMIT $3`, earlier, earlier+MaxSteps, Chunk) {
 			if !b.machine(s).GaveWholeFile(&s.Step) {
 				continue
 			}
-			for s != nil && s.address != target && rules.StandsIn(&s.Step) {
+			for s != nil && !isTarget(s.address) && rules.StandsIn(&s.Step) {
 				s = b.step(s.From)
 			}
-			if s != nil && s.address == target {
+			if s != nil && isTarget(s.address) {
 				return true
 			}
 		}

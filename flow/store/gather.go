@@ -41,10 +41,14 @@ func (b *batch) admit(s *stepRow, e Ending) {
 	} else {
 		g.Add(&s.Step, member)
 	}
+	g.addRoutes(s)
 	b.saveGroup(g)
 	s.Batch = &record.Membership{Group: g.Group, Key: g.key, Size: member.Size}
 	b.saveStep(s)
 	b.put(groupMembersTable, s.key, g.key, s.place())
+	if likelier := g.LikelierShape(); likelier != "" {
+		b.vote(g, likelier)
+	}
 	b.closeFor(g, m.WhyClose(g.OpenBatch), "")
 }
 
@@ -79,7 +83,7 @@ func (b *batch) closeFor(g *groupRow, why, by string) (closed bool) {
 	}
 	j := b.beginJob(Origin{Source: g.connector, OnFailed: g.OnFailed})
 	j.Original.Name = rules.BatchName(g.OpenBatch)
-	j.Group = &groupJob{Key: g.key, Name: g.Group, Members: g.Members, State: record.Batched}
+	j.Group = &groupJob{Key: g.key, Name: g.Group, Members: g.Members, State: record.Batched, Routes: g.Routes}
 	pack := b.newStep(j, nil, g.connector, record.ViaBatch, record.Content{Name: j.Original.Name, Header: g.Header})
 	pack.startTrail()
 	b.machine(pack).Closed(&pack.Step, why, by)

@@ -39,6 +39,8 @@ type groupRow struct {
 	Job string `cbor:"3,keyasint,omitempty"`
 	// Settled is the place up to which the members have followed that job's latest change, or nil if all have.
 	Settled []byte `cbor:"4,keyasint,omitempty"`
+	// Routes are those of the members.
+	Routes []rules.Route `cbor:"5,keyasint,omitempty"`
 
 	key       int64
 	connector flow.ConnectorID
@@ -51,7 +53,8 @@ type groupJob struct {
 	Name    string `cbor:"2,keyasint,omitempty"`
 	Members int    `cbor:"3,keyasint"`
 	// State is the one in which the members belong.
-	State record.StepState `cbor:"4,keyasint"`
+	State  record.StepState `cbor:"4,keyasint"`
+	Routes []rules.Route    `cbor:"5,keyasint,omitempty"`
 }
 
 // A groupName is what tells the open groups apart.

@@ -149,7 +149,7 @@ func (b *batch) makeSteps(s *stepRow, out stagedOutput, hold *flow.Failure, repl
 		for _, to := range paths {
 			next := queue(to, record.ViaNext)
 			next.Forked = s.Forked || len(paths) > 1
-			b.holdRewired(next, rewired)
+			b.holdAfterRewiring(next, rewired)
 		}
 	}
 }

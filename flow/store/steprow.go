@@ -32,6 +32,8 @@ type stepRow struct {
 	ReplayedAt int64 `cbor:"123,keyasint,omitempty"`
 	// ReplayAsked is the time of that request, in Unix nanoseconds.
 	ReplayAsked int64 `cbor:"124,keyasint,omitempty"`
+	// HeldUnder is the wiring for which the step has been held, so that a person's retry is not.
+	HeldUnder rules.WiringID `cbor:"125,keyasint,omitempty"`
 	// Trail is nil unless the step is after a unique key, or in a batch's job.
 	Trail *trail `cbor:"160,keyasint,omitempty"`
 	// Copies are the keys of the steps that wait to see whether this one leads to a delivery.

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"database/sql"
@@ -89,6 +90,8 @@ func (b *batch) checkUnique(s *stepRow, e Ending) Ending {
 	for i, p := range passes {
 		found[i] = b.stateOf(p, s, u.DropEqual && p.SHA256 == sum)
 		earlier[i] = rules.EarlierCopy{Job: JobOf(p.Step), Passed: p.At, SameBytes: p.SHA256 == sum, State: found[i].state}
+		_, key := parseID(p.Step)
+		earlier[i].Edited = slices.Contains(b.earlierEdits(s.job), jobKey(key))
 		if found[i].state == rules.CopyUndelivered {
 			replaced = append(replaced, found[i].steps...)
 		}
@@ -263,6 +266,18 @@ func (b *batch) doubtPasses(s *stepRow) {
 		if passed := b.stepAt(start); passed != nil && passed.Trail.UniqueKey != "" {
 			b.settlePass(passed, func() rules.CopyState { return rules.CopyInDoubt })
 		}
+	}
+}
+
+// forgetDiscarded follows the success of a step at a discard, which a job's counts would pass off as a delivery.
+// The items of one message are traced only with the last of them.
+func (b *batch) forgetDiscarded(s *stepRow) {
+	for _, start := range s.Trail.Starts {
+		passed := b.stepAt(start)
+		if passed == nil || passed.Trail.UniqueKey == "" || s.job.Counts.Unfinished() > 0 && !bytes.Equal(passed.lineage, s.lineage) {
+			continue
+		}
+		b.settlePass(passed, func() rules.CopyState { return b.trace(start, 0, false).state })
 	}
 }
 
