@@ -118,3 +118,18 @@ func TestAListingGoesFromWarningToFailureInOneThread(t *testing.T) {
 	const cannot = " invoices/inbox: cannot look for files"
 	r.take("[WARNING]"+cannot, "[FAILED]"+cannot, "[FAILED]"+cannot+" (changed)", "[RESOLVED] invoices/inbox: looking for files again")
 }
+
+func TestACommandNamesNoStepOnceAnIncidentHasSeveral(t *testing.T) {
+	r := newRig(t)
+	notices := throws(acme, 1, 2)
+	for i := range notices {
+		notices[i].Failure.Next.Command = "waybill retry --force " + notices[i].Step
+	}
+	for i, want := range []string{notices[0].Step, "STEP"} {
+		r.notify(notices[i])
+		r.pass(time.Minute)
+		if got := r.incidents()[0].Next.Command; got != "waybill retry --force "+want {
+			t.Errorf("with %d files the command is %q", i+1, got)
+		}
+	}
+}

@@ -3,6 +3,7 @@ package alerts
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/waybill-flow/waybill/flow"
@@ -246,6 +247,9 @@ func (i *incident) update(n record.Notice) {
 	}
 	i.Class, i.Cause, i.Ends, i.Users = n.Failure.Class, n.Failure.Cause, n.Ends, n.Users
 	i.Hint, i.Next = n.Failure.Hint, n.Failure.Next
+	if i.Failed > 0 && n.Step != "" { // beside another file's cause, it would pass for that one's ID
+		i.Next.Command = strings.ReplaceAll(i.Next.Command, n.Step, "STEP")
+	}
 	i.Updated, i.Resolved, i.Ending = n.At, time.Time{}, ""
 	if i.Form != formCondition {
 		i.Causes, _ = withCause(i.Causes, n)

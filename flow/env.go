@@ -28,6 +28,8 @@ type Env struct {
 	Requeued bool
 	// HasNext says that the connector has a blue path.
 	HasNext bool
+	// BringsAnswers says that waits go by what this source takes, so it should tell Intake.Leave of a file that it wants.
+	BringsAnswers bool
 	// Log is the application log. Names and other outside text go in values, not in the message.
 	Log hclog.Logger
 	// Now is the engine's wall clock. Time-outs and settling use the time package.

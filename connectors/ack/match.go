@@ -36,7 +36,7 @@ func (c *matcher) Process(ctx context.Context, m flow.Message, emit flow.Emit) e
 	if err != nil {
 		return err
 	}
-	answer, err := c.read(ctx, scope, key)
+	answer, err := c.read(ctx, scope, key, m.Payload.Size() == 0)
 	if err == nil {
 		err = emit(flow.Output{File: flow.File{Name: m.Name, Header: m.Header, Payload: m.Payload}, Answers: []flow.Answer{answer}})
 	}
@@ -48,8 +48,8 @@ func (c *matcher) Process(ctx context.Context, m flow.Message, emit flow.Emit) e
 	return failure
 }
 
-func (c *matcher) read(ctx context.Context, scope *expression.Scope, key string) (flow.Answer, error) {
-	verdict, err := c.verdict(scope)
+func (c *matcher) read(ctx context.Context, scope *expression.Scope, key string, isEmpty bool) (flow.Answer, error) {
+	verdict, err := c.verdict(scope, isEmpty)
 	if err != nil {
 		return flow.Answer{}, err
 	}
@@ -72,10 +72,14 @@ func wordsOf(value expression.Data) (words []string) {
 	return words
 }
 
-func (c *matcher) verdict(scope *expression.Scope) (flow.Verdict, error) {
+func (c *matcher) verdict(scope *expression.Scope, isEmpty bool) (flow.Verdict, error) {
 	refused, err := c.Refused.Holds(scope)
 	if err != nil || refused {
 		return flow.AnswerRefuses, err
+	}
+	if c.Accepted.IsZero() && scope.HasRead() && isEmpty {
+		return "", flow.Fail(flow.Rejected, "the answer is empty, so it cannot be seen not to refuse").
+			WithHint("Ask the partner for it again. If an empty file accepts, say so in accepted.").ThenRetry()
 	}
 	if c.Accepted.IsZero() {
 		return flow.AnswerAccepts, nil

@@ -122,7 +122,7 @@ func (r *receiver) Fetch(ctx context.Context, key string, keep func(flow.File) e
 
 func (r *receiver) HandleFailures(ctx context.Context, jobs flow.Jobs, in flow.Intake) (time.Time, error) {
 	if r.failed == nil {
-		return time.Time{}, nil
+		return r.ErrorFolder.HandleFailures(ctx, jobs, in)
 	}
 	return guarded(ctx, &r.errorFolderHangs, r.failed.root, func() (time.Time, error) {
 		if err := cmp.Or(r.disk.unmounted(ctx), r.failed.unmounted(ctx)); err != nil {

@@ -28,6 +28,8 @@ func (*settings) Traits() flow.Traits { return flow.Traits{Workers: 64, Repeat: 
 
 var (
 	valueInCDATA     = regexp.MustCompile(`<!\[CDATA\[(?:[^\]]|\][^\]])*\{\{`)
+	actions          = regexp.MustCompile(`(?s)\{\{.*?\}\}`)
+	betweenValues    = regexp.MustCompile(`\}\}"?([,;|\t])"?\{\{`)
 	declaredEncoding = regexp.MustCompile(`<\?xml[^>]*\sencoding\s*=\s*["']([^"']*)`)
 )
 
@@ -57,6 +59,10 @@ func (s *settings) Check(flow.Site) []flow.Problem {
 	}
 	if d := s.delimiter(); utf8.RuneCountInString(d) != 1 || strings.ContainsAny(d, "\"\r\n") {
 		add("delimiter", "the delimiter must be the word tab, or one character that is no quote or line break")
+	}
+	if between := betweenValues.FindStringSubmatch(s.Template.String()); s.Format == "csv" && between != nil &&
+		!strings.Contains(actions.ReplaceAllString(s.Template.String(), ""), s.delimiter()) {
+		add("template", "its values have %q between them, but are escaped for %q; set delimiter", between[1], s.delimiter())
 	}
 	if s.Format != "xml" {
 		return problems

@@ -72,6 +72,9 @@ func (t *transformer) writeFields(scope *expression.Scope, out *bytes.Buffer) er
 	if err != nil {
 		return err
 	}
+	if data.Kind == expression.Null {
+		return reject("fields gives nothing for this message, so there is nothing to write")
+	}
 	return t.format.write(t.settings, out, data)
 }
 

@@ -90,6 +90,14 @@ func TestFromXML(t *testing.T) {
 	}
 }
 
+func TestFieldsThatGiveNothingWriteNoFile(t *testing.T) {
+	for _, format := range []string{"csv", "json", "xml"} {
+		if got := result(t, build(t, "{fields: json.rows, format: "+format+"}"), `{"Rows": []}`); !strings.Contains(got, "nothing to write") {
+			t.Errorf("%s: got %s", format, got)
+		}
+	}
+}
+
 func TestBytesThatAreNoText(t *testing.T) {
 	for _, format := range []string{"json", "xml"} {
 		if got := result(t, build(t, "{fields: {a: text}, format: "+format+"}"), "Zo\xeb"); !strings.Contains(got, "not valid UTF-8") {
@@ -143,6 +151,7 @@ func TestSettings(t *testing.T) {
 		`{format: json, fields: {a: {b: [name, file]}}}`:                         "fields.a.b: unknown name file",
 		`{format: json, fields: name, root: a}`:                                  "only to xml",
 		`{format: csv, fields: name, delimiter: ab}`:                             "one character",
+		`{format: csv, template: '{{json.a}};{{printf "%s," json.b}}'}`:          `have ";" between them, but are escaped for ","`,
 		`{format: xml, fields: {a: {"unit price": name}}}`:                       "cannot be a name in XML",
 		`{format: xml, template: '<a><![CDATA[{{.Name}}]]></a>'}`:                "CDATA",
 		`{format: xml, template: '<?xml version="1.0" encoding="latin1"?><a/>'}`: "cannot declare latin1",

@@ -61,7 +61,7 @@ func (e *Engine) newBinding(node *config.Node, names rules.Names, site flow.Site
 	}
 	env := flow.Env{
 		Address: name, ID: node.Address, Inherited: names.InheritedBy(node.Address), Site: site, InOrder: node.InOrder, HasNext: len(node.Rule.Next) > 0,
-		Requeued: node.Requeued, Log: b.log, Now: e.opts.Now, Commons: &e.commons,
+		Requeued: node.Requeued, BringsAnswers: len(node.Rule.BringsAnswersTo) > 0, Log: b.log, Now: e.opts.Now, Commons: &e.commons,
 		Retention: e.retentionByClock, Installation: e.installation,
 		Keys: intake{b}.Keys, GoneKeys: e.goneKeys,
 		State: state{e.store, node.Address}, Acks: ownAcks{acks{e}, b}, Trouble: e.trouble.of(node.Address),

@@ -93,6 +93,8 @@ type graph struct {
 	// bindings are its connectors, in the order of the file.
 	bindings []*binding
 	redactor *flow.Redactor
+	// hasGoneKeys says that a source which the file no longer has remembers files.
+	hasGoneKeys func() bool
 }
 
 // New builds the connectors, but starts nothing. The caller closes the store after Stop.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 
 	"github.com/waybill-flow/waybill/flow"
 	"github.com/waybill-flow/waybill/flow/config"
@@ -119,6 +120,12 @@ func (e *Engine) ReloadFailed(cause error) {
 // build keeps the connectors whose settings are the same, unless told to make all anew.
 func (e *Engine) build(cfg *config.Config, names rules.Names, anew bool) *graph {
 	g := &graph{Config: cfg, names: names, redactor: flow.NewRedactor(cfg.Secrets)}
+	g.hasGoneKeys = sync.OnceValue(func() bool {
+		for range e.goneKeys(context.Background()) {
+			return true // also for an error
+		}
+		return false
+	})
 	for _, declared := range cfg.Nodes {
 		node := withIDs(declared, names)
 		b := e.lane(node.Address).binding()

@@ -115,12 +115,12 @@ func (r *relisting) builtAfter(w *rules.WentBack) bool {
 	return r.found != nil && r.found.Equal(w.Found)
 }
 
-// kept returns nil for a file that the store cannot have forgotten, which spares it the question.
+// kept returns nil for a file that the store cannot have forgotten, and no source that is gone can have taken, which spares it the question.
 func (in intake) kept(modified time.Time) *store.Kept {
-	if !in.Traits.Keeps && !in.isRelisting() {
+	if !in.Traits.Keeps && !in.isRelisting() && !in.engine.graph.Load().hasGoneKeys() {
 		return nil
 	}
-	return &store.Kept{Modified: modified, UntilStored: !in.Traits.Keeps}
+	return &store.Kept{Modified: modified, UntilStored: !in.Traits.Keeps, Relisted: in.Traits.Keeps || in.isRelisting()}
 }
 
 func (b *binding) isRelisting() bool {

@@ -176,6 +176,8 @@ type Kept struct {
 	Modified time.Time
 	// UntilStored says that the source removes the file once it has a job.
 	UntilStored bool
+	// Relisted says that it may have been taken in a commit that is lost, if the store went back.
+	Relisted bool
 }
 
 // doubtKept returns why a new arrival must be held, or nil.
@@ -185,9 +187,12 @@ func (b *batch) doubtKept(o Origin) *flow.Failure {
 	}
 	names := b.store.Names()
 	for _, gone := range names.GoneSources {
-		if known := b.arrival(arrivalKey{gone, o.Key}); known != nil && !known.Deferred && !o.Kept.UntilStored {
+		if known := b.arrival(arrivalKey{gone, o.Key}); known != nil && !known.Deferred {
 			return names.TakenByAnother(gone, known.Job)
 		}
+	}
+	if !o.Kept.Relisted {
+		return nil
 	}
 	w := b.wentBack()
 	if w == nil {

@@ -81,7 +81,7 @@ func (s *Scope) decodeJSON(text io.Reader, path jsonPath) (any, error) {
 	// Programs disagree on which of two members with one name counts. To look for them along a path would need all names in memory.
 	d := jsonDecoder{jsontext.NewDecoder(m, jsontext.AllowDuplicateNames(len(path) > 0)), m}
 	value, err := d.along(path)
-	if err == nil && len(path) == 0 {
+	if err == nil && (len(path) == 0 || s.wantsSole) {
 		err = d.expectEnd()
 	}
 	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
@@ -107,7 +107,13 @@ func (d jsonDecoder) next() (jsontext.Token, error) {
 	return d.tokens.ReadToken()
 }
 
+// expectEnd reads what is left of the first value, and requires that to be all.
 func (d jsonDecoder) expectEnd() error {
+	for d.tokens.StackDepth() > 0 {
+		if _, err := d.next(); err != nil {
+			return err
+		}
+	}
 	_, err := d.next()
 	if err == nil {
 		return errors.New("cannot read the JSON: there is more after its first value")

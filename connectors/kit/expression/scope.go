@@ -56,13 +56,14 @@ type Scope struct {
 	// status is that of an answer.
 	status   int
 	isAnswer bool
-	// wantsSole says that an XPath must not match different texts.
+	// wantsSole says that an XPath or a capture must not match different texts, and that JSON must be one value.
 	wantsSole bool
 	memory    memory
 	// fault is an error of the store or the context, for which the message is not to blame.
 	fault error
 
 	// These hold what has been read.
+	hasRead   bool
 	hasItem   bool
 	wholeText *string
 	wholeJSON *any
@@ -162,8 +163,12 @@ func (s *Scope) read(p flow.Payload, use func(io.Reader) error) error {
 		return err
 	}
 	defer payload.Close()
+	s.hasRead = true
 	return use(watchedReader{payload, s})
 }
+
+// HasRead says that an expression has looked into the message.
+func (s *Scope) HasRead() bool { return s.hasRead }
 
 type watchedReader struct {
 	payload io.Reader

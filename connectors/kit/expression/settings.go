@@ -141,7 +141,7 @@ func (k Key) join(s *Scope, textOf func(Data) string) (string, error) {
 	return key, nil
 }
 
-// Sole is Of for a message that must be about one thing. It also fails if an XPath matches different texts, since all
+// Sole is Of for a message that must be about one thing. It also fails if the text has different keys, since all
 // but the first would be passed over.
 func (k Key) Sole(s *Scope) (string, error) {
 	s.wantsSole = true

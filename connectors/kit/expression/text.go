@@ -131,9 +131,29 @@ func textCapture(pattern *regexp.Regexp) reading {
 		if err != nil || match == nil || match[2] < 0 {
 			return "", err
 		}
-		return s.textBetween(match[2], match[3])
+		first, err := s.textBetween(match[2], match[3])
+		if err != nil || !s.wantsSole {
+			return first, err
+		}
+		return first, s.captureNoOther(pattern, first)
 	}
 }
+
+func (s *Scope) captureNoOther(pattern *regexp.Regexp, first string) error {
+	text, err := s.text()
+	if err != nil {
+		return err
+	}
+	for _, match := range pattern.FindAllStringSubmatch(text, mostCompared) {
+		if other := match[1]; other != "" && other != first {
+			return fmt.Errorf("the file has both %.60q and %.60q there; put a split before this connector, or begin the pattern with ^(?s:.*?) for the first", first, other)
+		}
+	}
+	return nil
+}
+
+// mostCompared bounds the memory for the matches that are compared with the first.
+const mostCompared = 10_000
 
 // match returns the places of the first match in the text and of its groups, or nil.
 func (s *Scope) match(pattern *regexp.Regexp) (places []int, err error) {

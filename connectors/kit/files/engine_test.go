@@ -460,3 +460,50 @@ func TestFilesArriveOldestFirstWhereTheOrderMatters(t *testing.T) {
 	enginetest.Start(t, flowFile(source, fmt.Sprintf("out: {type: folder.send, path: %q, name: latest, if_exists: overwrite}", out)), folder.Receive, folder.Send)
 	out.Want(t, contents{"latest": want[49]})
 }
+
+func TestAKeptFileIsHeldWhenAnotherSourceTakesItOver(t *testing.T) {
+	for name, c := range map[string]struct {
+		sources []string
+		sends   int
+	}{
+		"its pattern moves":        {[]string{"in: {%s, after: keep, include: '*.xml'}", "csv: {%s, after: keep, include: '*.csv'}"}, 2},
+		"renamed, and now deletes": {[]string{"inbox: {%s}"}, 2},
+		"both want it":             {[]string{"in: {%s, after: keep}", "csv: {%s, after: keep, include: '*.csv'}"}, 3},
+	} {
+		t.Run(name, func(t *testing.T) {
+			dir := filestest.Dir(t.TempDir())
+			file := func(sources ...string) string {
+				connectors := []string{"out: {type: test.send}"}
+				for _, source := range sources {
+					connectors = append(connectors, fmt.Sprintf(source, fmt.Sprintf("type: folder.receive, path: %q, settle: 0s, next: out", dir)))
+				}
+				return flowFile(connectors...)
+			}
+			dir.Put(t, "a.xml", "a")
+			dir.Put(t, "b.csv", "b")
+			r := enginetest.Start(t, file("in: {%s, after: keep}"), folder.Receive)
+			r.Close()
+			r.Start(file(c.sources...))
+			r.Advance(time.Minute)
+			if jobs, sends := len(r.Jobs(store.Filter{})), len(r.Partner("f/out").Sends()); jobs < 3 || sends != c.sends {
+				t.Errorf("%d jobs have made %d sends, want %d", jobs, sends, c.sends)
+			}
+		})
+	}
+}
+
+func TestAnEditIsSentThoughTheErrorFolderHasLeftTheSettings(t *testing.T) {
+	f := newFailing(t, place{"folder", "", filestest.Dir(t.TempDir())}, "")
+	f.Close()
+	f.Start(flowFile(fmt.Sprintf("in: {type: folder.receive, path: %q, settle: 0s, next: [bad, good]}", f.in),
+		"bad: {type: test.send, retry: {max_attempts: 1}}", "good: {type: test.send}"))
+	f.in.Put(t, "b.xml", "later")
+	f.Advance(time.Hour)
+	tries := len(f.bad.Sends())
+	f.bad.OnSend(nil)
+	f.errors.Put(t, "a.xml", "corrected")
+	f.Advance(time.Hour)
+	if sends := f.bad.Sends()[tries:]; tries != 2 || len(sends) != 1 || sends[0].Data != "corrected" || len(f.errors.Files()) != 0 {
+		t.Errorf("after %d tries the partner got %+v, and the folder has %v", tries, sends, f.errors.Files())
+	}
+}

@@ -81,6 +81,10 @@ func (t *errorFolderPass) show(ctx context.Context, job flow.SourceJob) error {
 		if err := t.place(ctx, job, c); !errors.Is(err, errNameLost) {
 			return err
 		}
+		if t.dir == "" {
+			t.index.drop(job.ID)
+			return nil
+		}
 		if err := t.assignName(ctx, job); err != nil {
 			return err
 		}

@@ -59,7 +59,7 @@ type shownJob struct {
 
 type startedKey flow.ConnectorID
 
-// NewErrorFolder returns the error folder of one connector. Without `error_folder` it does nothing.
+// NewErrorFolder returns the error folder of one connector. Without `error_folder` it makes no files.
 func NewErrorFolder[P ~string](fsys ReadWriteFS, s SourceSettings[P], h PollSettings, env flow.Env) *ErrorFolder {
 	return &ErrorFolder{
 		fs: fsys, names: newNames(fsys, env.Commons), env: env,
@@ -82,7 +82,7 @@ type errorFolderPass struct {
 
 // HandleFailures implements flow.FailureHandler.
 func (f *ErrorFolder) HandleFailures(ctx context.Context, jobs flow.Jobs, in flow.Intake) (time.Time, error) {
-	if f.dir == "" {
+	if f.dir == "" && !f.hasFormerFiles(ctx) {
 		return time.Time{}, nil
 	}
 	t := &errorFolderPass{ErrorFolder: f, jobs: jobs, in: in, now: f.env.Now(), numbers: map[string]int{}, listed: listings{}}
@@ -102,6 +102,20 @@ func (f *ErrorFolder) HandleFailures(ctx context.Context, jobs flow.Jobs, in flo
 		next = flow.Earliest(next, f.looked.Add(f.requeue.Interval))
 	}
 	return next, f.trouble
+}
+
+// hasFormerFiles says that files may lie in a folder that is no longer in the settings. Their details still invite an
+// edit, so they are looked after until their jobs end.
+func (f *ErrorFolder) hasFormerFiles(ctx context.Context) bool {
+	if f.index != nil {
+		return len(f.index.lines) > 0
+	}
+	lines, err := f.env.State.All(ctx, linePrefix)
+	if err == nil && len(lines) == 0 {
+		f.index = new(copyIndex) // and no line is ever added
+		return false
+	}
+	return true
 }
 
 func (f *ErrorFolder) revisitEvery() time.Duration { return min(f.requeue.Interval, time.Minute) }
@@ -188,7 +202,7 @@ func (t *errorFolderPass) update(ctx context.Context, jobs []string) error {
 		case err != nil && !errors.Is(err, flow.ErrNotFound):
 			// One job whose record or payload cannot be read must not hide the others.
 			t.trouble = cmp.Or(t.trouble, err)
-		case job.Failed && job.Original != nil:
+		case job.Failed && job.Original != nil && (t.dir != "" || c != nil):
 			failed = append(failed, job)
 		case c == nil:
 			delete(t.pending, id)

@@ -61,6 +61,13 @@ func matches(pattern, name string) bool {
 	return doublestar.MatchUnvalidated(pattern, name)
 }
 
+// uploadEndings are what programs add to a name until the file is whole.
+var uploadEndings = []string{".tmp", ".part", ".filepart"}
+
+func hasUploadEnding(name string) bool {
+	return slices.Contains(uploadEndings, strings.ToLower(path.Ext(name)))
+}
+
 // unfinishedMark returns the beginning, ending or name by which programs mark a file that is not for
 // others to read, or "".
 func unfinishedMark(base string) string {
@@ -69,7 +76,7 @@ func unfinishedMark(base string) string {
 			return prefix
 		}
 	}
-	for _, ext := range []string{".tmp", ".part", ".filepart"} {
+	for _, ext := range uploadEndings {
 		if strings.EqualFold(path.Ext(base), ext) {
 			return ext
 		}

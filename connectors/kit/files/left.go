@@ -14,6 +14,9 @@ import (
 // named is how many files a condition or the status names.
 const named = 10
 
+// abandonedAfter is how long an upload under a temporary name must have stood still, before nothing waits for it.
+const abandonedAfter = 30 * time.Minute
+
 // A fileSummary counts files and names the newest few, so that each new file changes its text.
 type fileSummary struct {
 	count  int
@@ -67,9 +70,12 @@ func (p *pass) leave(e Entry) {
 	if unfinishedMark(path.Base(e.Name)) == "" || p.at.Sub(p.sight(e).still) >= max(p.Settle, coarseTime) {
 		p.left.add(e, nil)
 	}
+	if hasUploadEnding(e.Name) && p.at.Sub(p.sight(e).still) < abandonedAfter {
+		p.keepWaiting(p.sight(e))
+	}
 }
 
-// keepWaiting notes a file that is wanted, and has not become complete in the usual time.
+// keepWaiting notes a file that is wanted, and is not complete.
 func (p *pass) keepWaiting(s *candidate) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -92,10 +98,7 @@ func (p *pass) tell(ctx context.Context) error {
 	p.condition(troubleUntaken.Name, p.untaken.failure())
 	p.condition(troubleCleanup.Name, p.uncleaned.failure())
 
-	left := flow.Left{Count: p.left.count, Wanted: p.incomplete}
-	if p.untaken.count > 0 {
-		left.Wanted = flow.WantedFile{Name: p.untaken.newest[0].name}
-	}
+	left := flow.Left{Count: p.left.count, Wanted: p.wanted()}
 	for _, e := range p.left.byName() {
 		left.Names = append(left.Names, e.name)
 	}
@@ -107,6 +110,17 @@ func (p *pass) tell(ctx context.Context) error {
 	}
 	p.toldLeft = &left
 	return nil
+}
+
+// wanted is only for a source of answers, since each change of it costs a commit.
+func (p *pass) wanted() flow.WantedFile {
+	switch {
+	case !p.env.BringsAnswers:
+		return flow.WantedFile{}
+	case p.untaken.count > 0:
+		return flow.WantedFile{Name: p.untaken.newest[0].name}
+	}
+	return p.incomplete
 }
 
 func (t *Poller) condition(kind string, f *flow.Failure) {

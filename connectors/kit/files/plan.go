@@ -170,9 +170,7 @@ func (p *pass) replaces(e Entry, s *candidate) bool {
 // await notes a file that may be ready at the given time.
 func (p *pass) await(s *candidate, at time.Time) {
 	p.lookAt(at)
-	if p.at.Sub(s.first) >= max(p.Settle, time.Second) {
-		p.keepWaiting(s)
-	}
+	p.keepWaiting(s)
 	if p.unsettled == nil || p.compare(s, p.unsettled) < 0 {
 		p.unsettled = s
 	}

@@ -93,7 +93,7 @@ func (l listings) stat(ctx context.Context, fsys Source, c *errorCopy) (Entry, e
 // look makes a new job of an edited file, and says whether an unchanged one is due. A file that
 // somebody took away is not: they may have dropped it in again.
 func (t *errorFolderPass) look(ctx context.Context, job string, c *errorCopy) (retry bool, _ error) {
-	if c.Replaced || c.Disowned {
+	if c == nil || c.Replaced || c.Disowned {
 		return false, nil
 	}
 	e, err := t.listed.stat(ctx, t.fs, c)
@@ -104,7 +104,7 @@ func (t *errorFolderPass) look(ctx context.Context, job string, c *errorCopy) (r
 		c.Version, c.Since, c.Edited = e.Version, t.now.UnixNano(), true
 		t.index.changed(job)
 	}
-	allowed := c.Retries < t.requeue.MaxRetries && !t.shown[job].forAPerson
+	allowed := t.dir != "" && c.Retries < t.requeue.MaxRetries && !t.shown[job].forAPerson
 	wait := t.requeue.MinAge
 	if c.Edited {
 		wait = max(wait, t.settle)

@@ -41,6 +41,7 @@ type Poller struct {
 	marker                    marker
 	// newHash is that of the checksums in markers, or nil.
 	newHash func() hash.Hash
+	keepers *keepers
 
 	mu sync.Mutex // guards the maps and lists here and in the pass, while its workers run
 	// known and lingering mirror the source's lasting keys, so that an idle pass asks the store
@@ -76,12 +77,14 @@ func NewPoller[P ~string](fsys Source, s SourceSettings[P], h PollSettings, env 
 	if server, ok := fsys.(Server); ok { // a name in move_to must not pass for free because Stat denies it
 		names = newNames(newStatChecker(server), env.Commons)
 	}
-	return &Poller{
+	t := &Poller{
 		fs: fsys, names: names, env: env, PollSettings: h, Linger: s.Linger,
 		root: slashed(s.Path), moveTo: slashed(s.MoveTo), errorFolder: slashed(s.ErrorFolder),
 		recursive: s.Recursive, order: cmp.Or(s.Order, anyOrder), filter: filter{s.Include, s.Exclude}, marker: newMarker(s.Marker),
 		newHash: newMarker(s.Marker).checksum(), waiting: map[string]*candidate{}, lingering: map[string]*lingerer{},
 	}
+	t.joinKeepers()
+	return t
 }
 
 // A pass is one call of Poll.
@@ -300,6 +303,11 @@ func (p *pass) followFetched(ctx context.Context, s *candidate) error {
 
 func (p *pass) accept(ctx context.Context, s *candidate, d *download) error {
 	arrival := d.arrival(s.Entry, keyOf(s.Entry), encode(p.noteOf(s.Entry, d.Size())))
+	handedOver, err := p.doubtHandedOver(ctx, s.Entry)
+	if err != nil {
+		return err
+	}
+	arrival.Hold = cmp.Or(arrival.Hold, handedOver)
 	arrival.Repeats = p.failedJobsOf(ctx, s.Entry, d.SHA256())
 	if s.head != nil {
 		if err := d.relate(&arrival, s.head); err != nil {

@@ -21,6 +21,9 @@ const (
 // was lost. It looks at the start, with each look at the jobs' files, and until all is well. It returns
 // when it needs another call, or zero.
 func (t *errorFolderPass) surveyIfDue(ctx context.Context) (next time.Time) {
+	if t.dir == "" {
+		return time.Time{}
+	}
 	looking := len(t.listed) > 0
 	if t.surveyed.IsZero() || looking || t.unsettled && t.isDue(t.surveyed, surveyEvery) {
 		// The passes tell of a server that is out of reach.

@@ -5,6 +5,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/waybill-flow/waybill/connectors/kit/files"
 	"github.com/waybill-flow/waybill/flow"
 )
 
@@ -12,6 +13,9 @@ func TestAFileThatIsWantedAndNotTakenIsNamed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b := newBox(t, "delete", quirks{})
 		b.taking.Marker, b.taking.Include = ".done", []string{"*.ack"}
+		env := b.env.Flow()
+		env.BringsAnswers = true
+		b.poller = files.NewPoller(b, b.taking, b.pollSettings, env)
 		want := func(file flow.WantedFile) {
 			t.Helper()
 			if got := b.in.Left().Wanted; got != file {
@@ -32,6 +36,13 @@ func TestAFileThatIsWantedAndNotTakenIsNamed(t *testing.T) {
 		b.put("a.ack.done", "")
 		b.put("b.ack.done", "")
 		b.run(2, "a.ack=x", "b.ack=x")
+		want(flow.WantedFile{})
+
+		began := time.Now()
+		b.put("c.ack.part", "x")
+		b.run(30, "a.ack=x", "b.ack=x")
+		want(flow.WantedFile{Name: "c.ack.part", Absent: began.Add(-time.Minute), Seen: began})
+		b.run(1, "a.ack=x", "b.ack=x")
 		want(flow.WantedFile{})
 
 		b.put("C.ACK", "x")
