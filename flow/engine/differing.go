@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
@@ -13,7 +14,7 @@ import (
 // rollingPatience is how long nodes may have other settings for a connector, as while its change goes from one to the next.
 const rollingPatience = 2 * time.Minute
 
-func shortDigest(n *config.Node) string { return n.SettingsDigest[:8] }
+func shortDigest(n *config.Node) string { return fmt.Sprintf("%.8s", n.SettingsDigest) }
 
 // workSettings returns short digests of the settings with which this node works on steps. A source's may be a node's own.
 func (e *Engine) workSettings() map[flow.ConnectorID]string {
