@@ -10,7 +10,20 @@ type Parts interface {
 	// An attempt may call it again only for pieces of parts that it was given as new, or two could wait for each other.
 	// Traits.Remembers must be no shorter than window. Its error is a Failure.
 	FindRepeats(parts []Part, window time.Duration) ([]EarlierPart, error)
+	// TakeOver says what the attempt's success means for the undelivered outputs of earlier copies of its parts.
+	// judge gets their headers after Process has returned, and must be quick.
+	TakeOver(judge func(earlier Header) Takeover)
 }
+
+// A Takeover is what a copy that has passed means for an output of an earlier one.
+type Takeover int
+
+// The takeovers.
+const (
+	OutputStands    Takeover = iota // the copy has left it out, since it had passed
+	OutputIsInDoubt                 // the copy may have brought it in another form, so a person must decide
+	OutputIsBrought                 // the copy has brought it again
+)
 
 // A Part is a piece of a file that must not pass twice.
 type Part struct {
@@ -22,9 +35,9 @@ type Part struct {
 type EarlierPart struct {
 	Job       string
 	SameBytes bool
-	// GivenUp has the headers of those outputs of that attempt of which a step was canceled, superseded or stopped. So this
+	// GivenUp has, for each step that has passed the key, the headers of its outputs that were canceled, superseded or stopped. So this
 	// part may be their only copy that could still be delivered. If there are too many, it has only an empty one.
-	GivenUp []Header
+	GivenUp map[string][]Header
 	// LetThrough says that the part is not new, and that a person has passed it with `retry --force`.
 	LetThrough bool
 }

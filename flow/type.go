@@ -94,6 +94,9 @@ type Traits struct {
 	PassesAnswer bool
 	// Discards says that a target drops its messages, which is no delivery.
 	Discards bool
+	// Recipient is the settings that say, beside Folders, who gets a target's messages and how they tell a repeat.
+	// Once it has changed, a message that may have arrived is not sent again without a person's word.
+	Recipient string
 	// Repeat says what repeating an interrupted attempt can do.
 	Repeat Repeat
 	// Poll is the time between a Poller's passes, unless it has a Schedule.

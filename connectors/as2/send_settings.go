@@ -93,10 +93,11 @@ func checkPath(key, path string) []flow.Problem {
 func (*sendSettings) AckSwitch() (key, value string) { return "mdn", async }
 
 func (s *sendSettings) Traits() flow.Traits {
-	if s.MDN != async {
-		return flow.Traits{}
+	traits := flow.Traits{Recipient: fmt.Sprintf("%q %q %q", s.URL.String(), s.Local.ID, s.Partner.ID)}
+	if s.MDN == async {
+		traits.Acks, traits.Claims = true, []flow.Claim{flow.PathClaim("mdn_path", s.MDNPath, "as2")}
 	}
-	return flow.Traits{Acks: true, Claims: []flow.Claim{flow.PathClaim("mdn_path", s.MDNPath, "as2")}}
+	return traits
 }
 
 // algorithm is both signed with and asked for, since OpenAS2 answers with the one asked for.

@@ -110,3 +110,68 @@ func TestAnEditSendsNoDocumentAgainByItself(t *testing.T) {
 	r.retry(held[1], false)
 	same(t, "booked", erp.booked, "PO-1", "PO-2")
 }
+
+func TestWhatAMendedCopyHasLeftOutIsNotLostWithTheFirstJob(t *testing.T) {
+	for name, c := range map[string]func(r rig, first string) (again string){
+		"an edit": func(r rig, first string) string { return r.Edit("f/open", "f/open", first, twoOrders) },
+		"a cancel": func(r rig, first string) string {
+			r.cancel(first)
+			return r.receive(twoOrders)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := start(t, "x12")
+			erp := r.erpThatRefuses("PO-1")
+			first := r.receive(edited(twoOrders, "SE*3*0002", "SE*4*0002"))
+			erp.refused = nil
+			r.retry(r.is(r.receive(twoOrders), "open", record.Failed, "other bytes").ID, true)
+			same(t, "booked from the mended copy", erp.booked, "PO-2")
+			r.retry(r.is(c(r, first), "open", record.Failed, "before it had delivered all its documents").ID, true)
+			r.is(r.receive(twoOrders), "open", record.Succeeded, "not passed on")
+			same(t, "booked", erp.booked, "PO-2", "PO-1")
+		})
+	}
+}
+
+func TestACopyThatIsLetThroughTakesTheFirstOnesPlace(t *testing.T) {
+	for name, second := range map[string]string{
+		"corrected":  edited(twoOrders, "PO-2", "PO-3"),
+		"renumbered": fromAcme(905, groupOf("PO", 17, edited(order(8), "PO-8", "PO-1"), order(3))),
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := start(t, "x12")
+			erp := r.erpThatRefuses("PO-1", "PO-2")
+			first := r.receive(twoOrders)
+			erp.refused = nil
+			r.retry(r.is(r.receive(second), "open", record.Failed, "other bytes").ID, true)
+			_, _ = r.Retry(t.Context(), engine.Request{IDs: []string{first}}) // it is refused
+			r.Advance(0)
+			same(t, "booked", erp.booked, "PO-1", "PO-3")
+		})
+	}
+}
+
+func TestACanceledDocumentThatACopyHasBroughtIsNotRetried(t *testing.T) {
+	r := start(t, "x12")
+	erp := r.erpThatRefuses("PO-2")
+	first := r.receive(twoOrders)
+	r.cancel(first)
+	erp.refused = nil
+	r.retry(r.is(r.receive(twoOrders), "open", record.Failed).ID, true)
+	steps := r.Job(first).Steps
+	canceled := steps[slices.IndexFunc(steps, func(s record.Step) bool { return s.State == record.Canceled })]
+	_, _ = r.Retry(t.Context(), engine.Request{IDs: []string{canceled.ID}}) // it is refused
+	r.Advance(0)
+	same(t, "booked", erp.booked, "PO-1", "PO-2")
+}
+
+func TestDocumentsKeepTheirNumbersWhenAFileIsMended(t *testing.T) {
+	sound := fromAcme(905, groupOf("PO", 17, order(1), order(2)), groupOf("PO", 18, order(3), order(4)), groupOf("PO", 19, order(5)))
+	r := start(t, "x12")
+	r.receive(edited(sound, "SE*3*0002", "SE*4*0002", "GE*2*18", "GE*3*18"))
+	var names []string
+	for _, s := range r.Partner("f/erp").Sends() {
+		names = append(names, s.Name)
+	}
+	same(t, "names", names, "in-0000001.edi", "in-0000005.edi")
+}

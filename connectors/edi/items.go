@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"math"
+	"slices"
 	"strings"
 
 	"golang.org/x/text/encoding"
@@ -24,15 +26,13 @@ func (u *unwrapping) emitItems(a *arrival) error {
 	if a.repeats != "" {
 		return nil
 	}
-	for f := range i.flaws() {
-		failure := flow.Fail(flow.Rejected, "%s", f.cause).WithHint("Have the partner correct it and send it again.")
-		if err := u.emitFailed(i, f.extent, f.groups, failure); err != nil {
-			return err
-		}
-	}
-	isWhole := !i.hasFlaws()
+	flaws := slices.Collect(i.flaws())
+	isWhole := len(flaws) == 0
 	for g, d := range i.sound() {
 		var err error
+		if flaws, err = u.emitFlaws(i, flaws, d.start); err != nil {
+			return err
+		}
 		switch {
 		case d.onlyReceipt && !u.passes(i, d):
 			flow.Note(u.ctx, "a TA1 confirms the receipt of interchange %s", short(d.number))
@@ -48,10 +48,30 @@ func (u *unwrapping) emitItems(a *arrival) error {
 			return err
 		}
 	}
-	if u.Split == "none" && u.passing(i) > 0 {
-		return u.emitInterchange(i, isWhole)
+	if _, err := u.emitFlaws(i, flaws, math.MaxInt64); err != nil || u.Split != "none" || u.passing(i) == 0 {
+		return err
 	}
-	return nil
+	return u.emitInterchange(i, isWhole)
+}
+
+// emitFlaws emits those that begin before an offset, and returns the others. Each uses up the numbers of its
+// documents, so that all keep theirs when the file is mended.
+func (u *unwrapping) emitFlaws(i *interchange, flaws []flaw, before int64) ([]flaw, error) {
+	for ; len(flaws) > 0 && flaws[0].start < before; flaws = flaws[1:] {
+		f := flaws[0]
+		failure := flow.Fail(flow.Rejected, "%s", f.cause).WithHint("Have the partner correct it and send it again.")
+		if err := u.emitFailed(i, f.extent, f.groups, failure); err != nil {
+			return nil, err
+		}
+		documents := 0
+		for _, g := range f.groups {
+			documents += len(g.documents)
+		}
+		if u.Split == "document" {
+			u.items += max(documents-1, 0)
+		}
+	}
+	return flaws, nil
 }
 
 // newItem returns the next item, as yet without a body.

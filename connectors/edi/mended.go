@@ -48,13 +48,9 @@ func (u *unwrapping) markRepeatedDocuments(interchanges []*interchange) error {
 	if err != nil {
 		return err
 	}
-	byJob := map[string]givenUp{}
+	u.givenUp.add(earlier)
 	for n, d := range documents {
-		first := earlier[n]
-		if byJob[first.Job] == nil {
-			byJob[first.Job] = givenUpIn(first)
-		}
-		if first.SameBytes && !byJob[first.Job].has(names[n]) {
+		if earlier[n].SameBytes && !u.givenUp.has(names[n]) {
 			d.passedBefore = true
 			u.passedBefore++
 		}

@@ -46,6 +46,9 @@ type unwrapping struct {
 	items, failed int
 	// passedBefore counts the documents that an earlier copy of their interchange has brought.
 	passedBefore int
+	givenUp      givenUp
+	// takeovers is made when the store first asks, which it does only after an earlier copy.
+	takeovers map[documentName]flow.Takeover
 	// acknowledged are the interchanges that it has written in answer, and verdicts what they say.
 	acknowledged []*interchange
 	verdicts     []string
@@ -147,15 +150,18 @@ func (u *unwrapping) markRepeats() error {
 	if err != nil {
 		return err
 	}
+	u.givenUp.add(earlier)
+	u.input.Parts.TakeOver(u.takeover)
 	var mendable []*interchange
 	for n, a := range candidates {
 		switch first := earlier[n]; {
 		case first.SameBytes && first.LetThrough:
-			u.passOnly(a.interchange, givenUpIn(first))
-		case first.SameBytes && u.passesAnyOf(a.interchange, givenUpIn(first)):
+			u.passOnlyGivenUp(a.interchange)
+		case first.SameBytes && u.passesGivenUp(a.interchange):
 			a.refusal = flow.Fail(flow.Rejected, "%s: it repeats an interchange in job %s, which was canceled or stopped before it had delivered all its documents", a, first.Job).
-				WithHint("It was neither passed on nor acknowledged. If the others are not wanted, cancel this step.").
-				WithCommand("To pass them on", "waybill retry --force "+u.input.Step).ForAPerson()
+				WithHint("It was neither passed on nor acknowledged. If the others are not wanted, cancel this step. "+
+					"If some target has them already, retry their steps in the earlier job instead.").
+				WithCommand("To pass them on to every target", "waybill retry --force "+u.input.Step).ForAPerson()
 		case first.SameBytes:
 			a.repeats = first.Job
 		case first.Job != "":

@@ -1,15 +1,12 @@
 package http
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"io"
 	"net/http"
 	"net/url"
 	"path"
-	"slices"
 	"strings"
 	"time"
 
@@ -69,9 +66,6 @@ func (s *sender) takeAck(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	if r.URL.Query().Has("error") {
-		return errNoAck
-	}
 	body, err := openBody(w, r, largestAck, ackPatience)
 	if err != nil {
 		return err
@@ -80,15 +74,27 @@ func (s *sender) takeAck(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	refusal, err := ackRefusal(evidence)
-	if err != nil {
-		return err
+	refusal, understood := readAck(r.URL.Query(), evidence)
+	if !understood {
+		return s.ignoreAck(ctx, step, strings.TrimSpace(r.URL.RawQuery+" "+string(evidence)))
 	}
 	receipt := flow.Receipt{Summary: "acknowledged by callback", Evidence: evidence}
 	if refusal != nil {
 		receipt.Summary = refusal.Cause
 	}
 	return s.env.Acks.Ack(ctx, step, receipt, refusal)
+}
+
+const howToAck = `send an empty body to acknowledge, or {"error": "why"} to refuse`
+
+// ignoreAck keeps what the partner has said for the step's history and its alert, and returns the partner's answer.
+func (s *sender) ignoreAck(ctx context.Context, step, said string) error {
+	why := flow.Fail(flow.Denied, "the partner posted what neither confirms nor refuses the file: %s", httpx.Quote(said, "")).
+		WithHint("Ask the partner to %s.", howToAck)
+	if err := s.env.Acks.Ignored(ctx, step, why); err != nil {
+		return err
+	}
+	return refuse(http.StatusBadRequest, howToAck)
 }
 
 // ownStep turns away the tokens of other connectors, whose acks may need a signature.
@@ -102,42 +108,6 @@ func (s *sender) ownStep(ctx context.Context, token string) (string, error) {
 		err = flow.ErrNotFound
 	}
 	return step, err
-}
-
-var errNoAck = refuse(http.StatusBadRequest, `send an empty body to acknowledge, or {"error": "why"} to refuse`)
-
-// An ackBody has our one field, and those in which other APIs tell of a failure.
-type ackBody struct {
-	Error   json.RawMessage `json:"error"`
-	Errors  json.RawMessage `json:"errors"`
-	OK      json.RawMessage `json:"ok"`
-	Success json.RawMessage `json:"success"`
-	Status  json.RawMessage `json:"status"`
-}
-
-// soundsNegative says that the body is no evidence of a delivery, although it has no error.
-func (a ackBody) soundsNegative() bool {
-	failed := []string{`"error"`, `"failed"`, `"failure"`, `"rejected"`}
-	return !slices.Contains([]string{"", "null", "false", "0", `""`, "[]", "{}"}, strings.Join(strings.Fields(string(a.Errors)), "")) ||
-		string(a.OK) == "false" || string(a.Success) == "false" || slices.Contains(failed, strings.ToLower(string(a.Status)))
-}
-
-// ackRefusal returns nil for a positive ack. A body that it cannot read is neither kind.
-func ackRefusal(body []byte) (*flow.Failure, error) {
-	var ack ackBody
-	if len(bytes.TrimSpace(body)) > 0 && json.Unmarshal(body, &ack) != nil {
-		return nil, errNoAck
-	}
-	why := string(ack.Error)
-	if why == "" || why == "null" || why == "false" || why == `""` {
-		if ack.soundsNegative() {
-			return nil, errNoAck
-		}
-		return nil, nil
-	}
-	_ = json.Unmarshal(ack.Error, &why) // what is not a string is quoted as it came
-	return flow.Fail(flow.Denied, "the partner refused it: %s", httpx.Quote(why, "")).
-		WithHint("Settle with the partner whether it will accept the file as it is."), nil
 }
 
 func (*sendSettings) AckSwitch() (key, value string) { return "ack", "callback" }

@@ -93,3 +93,24 @@ func TestAckTokenStaysOutOfCauses(t *testing.T) {
 		t.Errorf("a sender without acks claims %v", routes)
 	}
 }
+
+func TestOnlyAPlainlyGoodOutcomeConfirms(t *testing.T) {
+	s, acks := startAcked(t, "http://"+flowtest.DeadAddr(t))
+	url := s.ackURL(acks.Token(acks.Track(flowtest.Message("a.xml", nil)).Step))
+	for _, body := range []string{
+		`{"accepted": false}`, `{"rejected": true}`, `{"status": "declined"}`, `{"status": "RJCT"}`, `{"status": "pending"}`, `{"status": 422}`,
+		`{"result": "NOK"}`, `{"errorMessage": "x"}`, `{"data": {"error": "x"}}`, `{"items": [{"status": "ok"}, {"status": "held"}]}`,
+		`{"processed": false}`, `{"code": 500}`, `{"reason": "account closed"}`, `{"errors": [{"code": 0}]}`,
+	} {
+		post(t, url, body).want(t, http.StatusBadRequest, "empty body")
+	}
+	post(t, url+"?status=failed", "").want(t, http.StatusBadRequest, "empty body")
+	if got := acks.Received(); got != nil {
+		t.Fatalf("got %+v", got)
+	}
+	for _, body := range []string{
+		`{"id": 7, "received": "2027-01-04"}`, `{"status": "Accepted", "errors": [], "failed": 0}`, `{"result": {"statusCode": 200}}`, `{"ok": true}`,
+	} {
+		post(t, url+"?source=erp", body).want(t, http.StatusOK, "{}")
+	}
+}

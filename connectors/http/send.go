@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/url"
 	"path"
+	"slices"
 	"strings"
 
 	"github.com/waybill-flow/waybill/connectors/internal/filetype"
@@ -39,10 +40,23 @@ func (s *sendSettings) passesResponse() bool { return s.Output == "response" }
 
 func (s *sendSettings) Traits() flow.Traits {
 	traits := flow.Traits{Workers: 96, ColdWorkers: 32, Acks: s.awaitsAck(), PassesAnswer: s.passesResponse()}
+	traits.Recipient = s.recipient()
 	if !s.marksRepeats() {
 		traits.Repeat = flow.RepeatDoubles
 	}
 	return traits
+}
+
+// recipient is the URL, and the headers that a partner may tell a repeat by.
+func (s *sendSettings) recipient() string {
+	parts := []string{s.URL.String()}
+	for name, value := range s.Headers {
+		if strings.EqualFold(name, "Idempotency-Key") || strings.Contains(value.String(), ".Step") {
+			parts = append(parts, strings.ToLower(name)+": "+value.String())
+		}
+	}
+	slices.Sort(parts)
+	return strings.Join(parts, "\n")
 }
 
 // marksRepeats says that a request carries an ID by which the partner can tell a second copy.

@@ -43,7 +43,7 @@ func (a *account) accept(ctx context.Context, arrival flow.Arrival, content *io.
 		}
 	case content.Size() > earlier.Size && earlier.isBeginningOf(content):
 		arrival.Completes = earlier.Job
-	case a.env.Now().Sub(earlier.Held) < sameTransfer:
+	case a.env.Now().Sub(earlier.Held) < sameTransfer && earlier.isBeginningOf(content): // other bytes may be another file
 		arrival.Supersedes = earlier.Job
 	}
 	if v != whole {

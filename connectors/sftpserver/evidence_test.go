@@ -142,21 +142,22 @@ func TestNewUploadTakesTheHeldOnesPlace(t *testing.T) {
 	env := flowtest.NewEnv(t)
 	r := newRig(t, env, "")
 	r.listen()
-	for _, name := range []string{"grown", "changed", "daily"} {
+	for _, name := range []string{"grown", "changed", "daily", "same"} {
 		r.putAndLeave(name, round)
 	}
 	r.restart()
 	must(t, r.login("bolt").put("changed", "another user's"))
 	r.putAndLeave("changed", "other bytes")
 	r.putAndLeave("changed", "and again")
+	r.putAndLeave("same", round)
 	r.stop()
 	env.Now = func() time.Time { return time.Now().Add(flow.Day) }
 	r.listen()
 	r.putAndLeave("grown", round+"end")
 	r.putAndLeave("daily", "the next day's")
 	jobs := r.in.Jobs()
-	for i, want := range [][2]string{{}, {jobs[1].ID, ""}, {}, {"", jobs[0].ID}, {}} {
-		if job := jobs[3+i]; job.Supersedes != want[0] || job.Completes != want[1] {
+	for i, want := range [][2]string{{}, {}, {}, {jobs[3].ID, ""}, {"", jobs[0].ID}, {}} {
+		if job := jobs[4+i]; job.Supersedes != want[0] || job.Completes != want[1] {
 			t.Errorf("upload %d of %s supersedes %q and completes %q, want %q", i, job.Name, job.Supersedes, job.Completes, want)
 		}
 	}
@@ -276,7 +277,7 @@ func TestHeldUploadGoesOnlyByRetryOrANewUpload(t *testing.T) {
 	_, err := e.Retry(t.Context(), engine.Request{Filter: failed})
 	must(t, err)
 	e.Advance(0)
-	r.outbox.Want(t, map[string]string{"cut": round + "end", "changed": "new", "kept": round})
+	r.outbox.Want(t, map[string]string{"cut": round + "end", "changed": "new", "changed-2": round, "kept": round})
 }
 
 func TestOpenSSHSendsRoundFilesWholeAndStopsOnOurBlock(t *testing.T) {

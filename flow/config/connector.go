@@ -2,6 +2,7 @@ package config
 
 import (
 	"cmp"
+	"hash/crc32"
 	"reflect"
 	"slices"
 	"strings"
@@ -145,6 +146,9 @@ func (c *connector) fill(keys connectorKeys, site flow.Site) {
 		Discards:  c.Traits.Discards,
 		Processes: c.Type.Role == flow.RoleProcessor && !c.waits(), Wait: c.Traits.Wait, Remembers: c.Traits.Remembers > 0,
 	}
+	if c.Rule.Delivers && !c.Rule.Mails {
+		c.Rule.Recipient = c.recipient()
+	}
 	if !c.Traits.Batch.IsZero() {
 		c.Rule.Batch = rules.Batching{BatchLimits: c.Traits.Batch, Zone: site.Timezone}
 	}
@@ -155,6 +159,15 @@ func (c *connector) fill(keys connectorKeys, site flow.Site) {
 	c.WarnAfter, c.IdleTimeout, c.Rate, c.Quota = k.WarnAfter, k.IdleTimeout, k.Rate, k.Quota
 	c.Ordered, c.Enabled, c.Expect = k.Ordered, k.Enabled, keys.Expect
 	c.Workers = k.Workers
+}
+
+// recipient is never zero. Steps store it, so a change in how it is made holds those that are in doubt at an upgrade.
+func (c *connector) recipient() uint32 {
+	parts := []string{c.Type.Name, c.Traits.Recipient}
+	for _, folder := range c.Traits.Folders {
+		parts = append(parts, folder.Server, folder.Path)
+	}
+	return max(crc32.ChecksumIEEE([]byte(digest(parts...))), 1)
 }
 
 // fillWorkers comes once it is known whether the connector is ordered.

@@ -27,8 +27,9 @@ type attempt struct {
 	waits   *flow.WaitKeys
 	answers *store.Answers
 	// parts are those that a processor has looked up as repeats, and refs the further IDs that it has given.
-	parts []flow.Part
-	refs  []string
+	parts    []flow.Part
+	takeover func(flow.Header) flow.Takeover
+	refs     []string
 	// member is set once a flow.Batcher has admitted the message.
 	member *flow.Member
 	// stored is closed once the end of the attempt is.
@@ -330,7 +331,10 @@ func (a *attempt) ending(receipt flow.Receipt, err error) store.Ending {
 		}
 		a.outputs = nil
 	}
-	return store.Ending{Claim: a.Claim, Result: result, Outputs: a.outputs, Answers: a.answers, Member: a.member, Parts: a.parts, Refs: a.refs}
+	return store.Ending{
+		Claim: a.Claim, Result: result, Outputs: a.outputs, Answers: a.answers, Member: a.member,
+		Parts: a.parts, Takeover: a.takeover, Refs: a.refs,
+	}
 }
 
 // ended follows the storing of the attempt's end.

@@ -86,6 +86,8 @@ func (l *lane) holdReason() string {
 	return l.holdReasonLocked()
 }
 
+const isPaused = "is paused"
+
 func (l *lane) holdReasonLocked() string {
 	switch {
 	case l.bound == nil:
@@ -95,7 +97,7 @@ func (l *lane) holdReasonLocked() string {
 	case l.bound.Unusable != nil:
 		return "cannot start"
 	case l.paused:
-		return "is paused"
+		return isPaused
 	}
 	return ""
 }

@@ -22,6 +22,8 @@ type Summary struct {
 	Batches []Waiting `json:"batches,omitempty"`
 	// Unpolled lists the sources whose last pass failed.
 	Unpolled []flow.Address `json:"unpolled,omitempty"`
+	// Paused lists the sources that took nothing because they are paused.
+	Paused []flow.Address `json:"paused,omitempty"`
 	// Parked lists the connectors that could not start.
 	Parked []flow.Address `json:"parked,omitempty"`
 	// Unsent says why alerts are still pending, or is "".
@@ -87,6 +89,9 @@ func (e *Engine) RunOnce(ctx context.Context) (Summary, error) {
 	for _, b := range e.bindings() {
 		if b.cannotStart() != nil {
 			sum.Parked = append(sum.Parked, b.name)
+		}
+		if b.Type.Role == flow.RoleSource && b.lane.holdReason() == isPaused {
+			sum.Paused = append(sum.Paused, b.name)
 		}
 		if _, failed := b.polled(); failed {
 			sum.Unpolled = append(sum.Unpolled, b.name)

@@ -20,3 +20,5 @@ func (a *attempt) FindRepeats(parts []flow.Part, window time.Duration) ([]flow.E
 		}
 	}
 }
+
+func (a *attempt) TakeOver(judge func(flow.Header) flow.Takeover) { a.takeover = judge }

@@ -12,3 +12,5 @@ type newParts struct{}
 func (newParts) FindRepeats(parts []flow.Part, _ time.Duration) ([]flow.EarlierPart, error) {
 	return make([]flow.EarlierPart, len(parts)), nil
 }
+
+func (newParts) TakeOver(func(flow.Header) flow.Takeover) {}

@@ -113,6 +113,10 @@ type Step struct {
 	RedSteps []string `json:"-" cbor:"18,keyasint,omitempty"`
 	// PassedOn says that it has succeeded before and taken its blue path, which it does not take again.
 	PassedOn bool `json:"-" cbor:"40,keyasint,omitempty"`
+	// SentTo is the rule's Recipient at its last attempt, or zero once a person has decided on a change.
+	SentTo uint32 `json:"-" cbor:"32,keyasint,omitempty"`
+	// Forestalled says that it has been held because the step that it is a fallback for has succeeded after all.
+	Forestalled bool `json:"-" cbor:"33,keyasint,omitempty"`
 
 	// Wait is set once the step has begun to wait for an answer that comes as a file.
 	Wait *Wait `json:"wait,omitempty" cbor:"41,keyasint,omitempty"`

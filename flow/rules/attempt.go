@@ -59,7 +59,7 @@ func (m Machine) Start(s *record.Step, attemptID string) Changes {
 	case pastExtension(c, m.fellDue(s)):
 		return m.throw(s, *s.Failure)
 	}
-	s.State, s.Due, c.FellDue = record.Sending, time.Time{}, time.Time{}
+	s.State, s.Due, s.SentTo, c.FellDue = record.Sending, time.Time{}, m.Recipient, time.Time{}
 	s.Running = &record.Attempt{ID: attemptID, Number: s.Tries + 1, Started: m.Now, Outcome: record.OutcomeRunning}
 	return Changes{}
 }

@@ -112,6 +112,9 @@ func (m Machine) RetryByHand(s *record.Step, o Order) (Changes, error) {
 		// A filter takes in steps that nobody has asked the partner about.
 		NotArrived: s.State == record.Failed && old.Unknown && o.Selected != ByFilter,
 	}
+	if o.Selected != ByFilter {
+		s.SentTo = 0
+	}
 	m.logOrder(s, record.EventManualRetry, o)
 	if s.State != record.Sending {
 		s.State, s.Due = record.Queued, m.Now

@@ -186,6 +186,8 @@ type Ending struct {
 	// Parts are those that the attempt has reserved, and Refs further IDs by which its step is found.
 	Parts []flow.Part
 	Refs  []string
+	// Takeover is the judge of flow.Parts.TakeOver, or nil.
+	Takeover func(flow.Header) flow.Takeover
 
 	// dropped says that the output was a repeat, so nothing goes down the blue path.
 	dropped bool
@@ -234,7 +236,7 @@ func (b *batch) finish(e Ending) {
 	if held && step.State == record.Succeeded {
 		b.reached(step, e.Claim.Destination)
 		if len(e.Parts) > 0 {
-			b.passParts(e.Claim, e.Parts)
+			b.passParts(step, e)
 		}
 		if e.Outputs != nil {
 			b.dropRed(step)

@@ -170,7 +170,11 @@ func (b *batch) start(q *connectorQueue, s *stepRow) bool {
 	if !s.State.Waiting() {
 		return true
 	}
-	if b.holdAtRewiring(s) || b.holdSecondVersion(s) {
+	if b.holdAtRewiring(s) || b.holdSecondVersion(s) || b.holdForestalled(s) {
+		return true
+	}
+	if changes, held := b.machine(s).HoldRedirected(&s.Step); held {
+		b.follow(s, changes)
 		return true
 	}
 	if changes, held := b.machine(s).HoldStaleBatch(&s.Step, q.Ordered); held {
@@ -246,4 +250,19 @@ func (b *batch) sumUpQueues() {
 	for connector, q := range b.queues {
 		b.news.Queues[connector] = q.QueueNews
 	}
+}
+
+// holdForestalled says whether it has held a fallback's step, because one that it stands in for has succeeded.
+func (b *batch) holdForestalled(s *stepRow) bool {
+	for on := s; on.Via == record.ViaFallback; {
+		if on = b.step(on.From); on == nil {
+			return false
+		}
+		b.store.label(on)
+		if changes, held := b.machine(s).HoldForestalled(&s.Step, &on.Step); held {
+			b.follow(s, changes)
+			return true
+		}
+	}
+	return false
 }

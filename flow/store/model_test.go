@@ -41,6 +41,7 @@ type modelJob struct {
 	id, key string
 	number  int
 	lasting bool
+	to      []flow.Address
 	rows    []row
 	steps   []*modelStep
 	// original and edit link the two jobs of an edited file.
@@ -138,7 +139,7 @@ func (s *modelStep) follow(connector flow.Address, item *modelItem, data string)
 }
 
 // accept returns the job that has the key, which is j unless that is a duplicate.
-func (m *model) accept(j *modelJob, to []flow.Address, data string) *modelJob {
+func (m *model) accept(j *modelJob, data string) *modelJob {
 	if known := m.arrivals[j.key]; known != nil {
 		return known
 	}
@@ -148,7 +149,7 @@ func (m *model) accept(j *modelJob, to []flow.Address, data string) *modelJob {
 	m.accepted++
 	j.number = m.accepted
 	m.jobs = append(m.jobs, j)
-	for _, connector := range to {
+	for _, connector := range j.to {
 		j.steps = append(j.steps, &modelStep{job: j, connector: connector, data: data, state: record.Queued})
 	}
 	if j.original != nil {
@@ -178,7 +179,7 @@ func (s *modelStep) deliver() {
 func (m *model) split(s *modelStep, outputs int, staged bool) {
 	s.succeed()
 	p := publication{from: s, rows: s.job.rows}
-	if staged || s.job.original != nil || len(m.published) > 0 {
+	if staged || s.job.original != nil && outputs > 0 || len(m.published) > 0 {
 		m.published = append(m.published, p)
 		s.job.unreleased = outputs
 		return
@@ -211,6 +212,7 @@ func (m *model) retry(s *modelStep) {
 		return
 	}
 	if s.item != nil && s.isUndelivered() {
+		m.rememberReleased(s)
 		if latest := m.latest[s.item.key]; latest != nil && latest.item != s.item {
 			latest.doubtful = true
 		}
@@ -219,6 +221,25 @@ func (m *model) retry(s *modelStep) {
 	if s.state != record.Sending {
 		s.state = record.Queued
 	}
+}
+
+// rememberReleased makes a held item of an edit the latest version, unless a later file has had its key.
+func (m *model) rememberReleased(s *modelStep) {
+	j, latest := s.job, m.latest[s.item.key]
+	if j.original == nil || s.connector != splitter {
+		return
+	}
+	if latest == nil || latest.lastCame.number <= j.number && latest.lastCame.file().number <= j.original.number {
+		m.latest[s.item.key] = &version{item: s.item, lastCame: j}
+	}
+}
+
+// file returns the job in which the file first came, as far as the store still knows.
+func (j *modelJob) file() *modelJob {
+	if j.original != nil && !j.purged {
+		return j.original
+	}
+	return j
 }
 
 func (s *modelStep) cancel() {
@@ -237,22 +258,40 @@ func (m *model) release() {
 }
 
 func (m *model) makeItems(p publication) {
+	lacked := p.from.job.lacksThoughSent()
 	for _, r := range p.rows {
 		item := &modelItem{row: r, job: p.from.job}
 		if p.from.outdated {
 			p.from.follow(target, item, r.data)
 		} else {
-			m.makeItem(p.from, item)
+			m.makeItem(p.from, item, lacked)
 		}
 	}
 }
 
-func (m *model) makeItem(from *modelStep, item *modelItem) {
+// lacksThoughSent returns the items of an edit's original that went out, and that the edit does not have.
+func (j *modelJob) lacksThoughSent() (lacked []*modelItem) {
+	if j.original == nil {
+		return nil
+	}
+	for _, s := range j.original.steps {
+		if s.item != nil && s.wentOut() && !slices.Contains(j.rows, s.item.row) {
+			lacked = append(lacked, s.item)
+		}
+	}
+	return lacked
+}
+
+func (s *modelStep) wentOut() bool {
+	return s.connector != splitter && (s.state == record.Succeeded || s.state == record.Sending || s.unknown)
+}
+
+func (m *model) makeItem(from *modelStep, item *modelItem, lacked []*modelItem) {
 	j := item.job
 	latest, unedited := m.latest[item.key], item.beforeEdit()
-	switch verdict := rules.JudgeItem(item.history(latest, unedited)); verdict {
+	switch verdict := rules.JudgeItem(item.history(latest, unedited, lacked)); verdict {
 	case rules.ItemIsOutdated:
-	case rules.ItemIsOvertaken:
+	case rules.ItemIsOvertaken, rules.ItemMayRepeat:
 		from.hold(item)
 	case rules.ItemIsUnedited:
 		m.resume(unedited, verdict)
@@ -293,22 +332,19 @@ func (item *modelItem) beforeEdit() *modelItem {
 	return nil
 }
 
-func (item *modelItem) history(latest *version, unedited *modelItem) rules.ItemHistory {
-	h := rules.ItemHistory{SkipUnchanged: true, InEditedFile: unedited != nil}
+func (item *modelItem) history(latest *version, unedited *modelItem, lacked []*modelItem) rules.ItemHistory {
+	h := rules.ItemHistory{SkipUnchanged: true, InEditedFile: unedited != nil, MayRepeat: len(lacked) > 0}
 	if latest == nil {
 		return h
 	}
 	original, itsJob := item.job.original, latest.item.job
-	itsFile := itsJob
-	if itsJob.original != nil && !itsJob.purged {
-		itsFile = itsJob.original
-	}
 	h.Latest = &rules.ItemVersion{
 		SameBytes: latest.item.data == item.data,
 		SameFile:  itsJob == original,
 		Newer:     latest.lastCame.number > item.job.number,
-		LaterFile: original != nil && itsFile.number > original.number,
+		LaterFile: original != nil && itsJob.file().number > original.number,
 		Replaces:  unedited != nil && itsJob.number > unedited.job.number,
+		Unsent:    itsJob == original && !slices.Contains(lacked, latest.item),
 		Doubtful:  latest.doubtful,
 	}
 	return h

@@ -197,7 +197,8 @@ func (w *walk) edit() {
 	if a := pick(w, w.running); a != nil && !w.oneIn(3) {
 		j = a.step.job
 	}
-	if j != nil && j.original == nil && j.edit == nil {
+	// The model does not know the holds of an edit that goes whole, so only files that are just split are edited.
+	if j != nil && j.original == nil && j.edit == nil && slices.Equal(j.to, []flow.Address{splitter}) {
 		w.arrive(&modelJob{original: j})
 	}
 }
@@ -213,12 +214,15 @@ func (w *walk) arrive(j *modelJob) {
 	if w.oneIn(8) {
 		data += strings.Repeat(" ", 64<<10) // too large for a row of the database
 	}
-	to := pick(w, [][]flow.Address{{splitter}, {splitter}, {splitter}, {target}, {splitter, archive}})
+	j.to = pick(w, [][]flow.Address{{splitter}, {splitter}, {splitter}, {target}, {splitter, archive}})
+	if j.original != nil {
+		j.to = j.original.to
+	}
 	file := w.file(data)
 	defer file.Payload.Discard()
-	arrival := store.Arrival{Origin: store.Origin{Source: source, Key: j.key, Lasting: j.lasting}, Files: []store.File{file}, To: to, Via: record.ViaNext}
-	want := w.model.accept(j, to, data)
-	w.note("accept %v for %v with key %q: job %d", j.rows, to, j.key, want.number)
+	arrival := store.Arrival{Origin: store.Origin{Source: source, Key: j.key, Lasting: j.lasting}, Files: []store.File{file}, To: j.to, Via: record.ViaNext}
+	want := w.model.accept(j, data)
+	w.note("accept %v for %v with key %q: job %d", j.rows, j.to, j.key, want.number)
 	if j.original != nil {
 		w.note("  as an edit of job %d", j.original.number)
 		arrival.Edits = j.original.id

@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"time"
 
@@ -60,18 +61,19 @@ func (b *batch) reservePart(c *Claim, s *stepRow, part flow.Part, window time.Du
 		return b.now.Sub(p.At) >= window || p.ReservedBy != "" && p.ReservedBy != c.Attempt
 	})
 	var earlier []flow.EarlierPart
+	var givenUp map[string][]flow.Header
 	for _, p := range passes {
-		_, key := parseID(p.Step)
-		if slices.Contains(b.earlierEdits(s.job), jobKey(key)) { // the edit has taken its place, and its items are compared with those
-			continue
+		if outputs := b.givenUp(p.Step); len(outputs) > 0 && p.ReservedBy == "" {
+			if givenUp == nil {
+				givenUp = map[string][]flow.Header{}
+			}
+			givenUp[p.Step] = outputs
 		}
-		found := flow.EarlierPart{Job: JobOf(p.Step), SameBytes: p.SHA256 == part.SHA256}
-		if found.SameBytes && p.ReservedBy == "" {
-			found.GivenUp = b.givenUp(p.Step)
+		if !b.isEditOf(s, p.Step) { // an edit has taken its place, and its items are compared with those
+			earlier = append(earlier, flow.EarlierPart{Job: JobOf(p.Step), SameBytes: p.SHA256 == part.SHA256})
 		}
-		earlier = append(earlier, found)
 	}
-	repeated := rules.RepeatedPart(&s.Step, earlier)
+	repeated := rules.RepeatedPart(&s.Step, earlier, givenUp)
 	if repeated.Job == "" || repeated.LetThrough {
 		passes = append(passes, pass{Step: s.ID, At: b.now, SHA256: part.SHA256, ReservedBy: c.Attempt})
 		b.remember(c.Connector, &arrivalRow{Key: part.Key, Passes: passes}, true)
@@ -79,17 +81,28 @@ func (b *batch) reservePart(c *Claim, s *stepRow, part flow.Part, window time.Du
 	return repeated
 }
 
+// isEditOf says that s is in an edit of the file that another step is in.
+func (b *batch) isEditOf(s *stepRow, other string) bool {
+	_, key := parseID(other)
+	return slices.Contains(b.earlierEdits(s.job), jobKey(key))
+}
+
 // passParts makes the reservations of an attempt that has succeeded last.
-func (b *batch) passParts(c *Claim, parts []flow.Part) {
-	b.loadParts(c.Connector, parts)
+func (b *batch) passParts(s *stepRow, e Ending) {
+	c := e.Claim
+	b.loadParts(c.Connector, e.Parts)
 	var rows []*arrivalRow
-	for _, part := range parts {
+	earlier := map[string]bool{}
+	for _, part := range e.Parts {
 		known := b.arrival(arrivalKey{c.Connector, part.Key})
 		if known == nil || !slices.ContainsFunc(known.Passes, func(p pass) bool { return p.ReservedBy == c.Attempt }) {
 			continue
 		}
-		for i := range known.Passes {
+		for i, p := range known.Passes {
 			known.Passes[i].ReservedBy = "" // reservePart has left no other attempt's
+			if p.Step != s.ID && e.Takeover != nil {
+				earlier[p.Step] = true
+			}
 		}
 		rows = append(rows, known)
 	}
@@ -97,33 +110,50 @@ func (b *batch) passParts(c *Claim, parts []flow.Part) {
 	for _, known := range rows {
 		b.put(arrivalsTable, arrivalKey{c.Connector, known.Key}.hash(), true, encode(known))
 	}
+	for _, step := range slices.Sorted(maps.Keys(earlier)) {
+		b.eachOpenStepAfter(step, func(old, output *stepRow) bool {
+			b.store.label(old)
+			b.follow(old, b.machine(old).TakeOver(&old.Step, e.Takeover(output.Header), s.Job, b.isEditOf(s, step)))
+			return true
+		})
+	}
 }
 
-// givenUp is flow.EarlierPart.GivenUp for a processor's step. The parts of one file ask about the same few.
+// givenUp is an entry of flow.EarlierPart.GivenUp. The parts of one file ask about the same few steps.
 func (b *batch) givenUp(step string) (outputs []flow.Header) {
 	if known, asked := b.givenUpAfter[step]; asked {
 		return known
 	}
 	defer func() { b.givenUpAfter[step] = outputs }()
 	_, key := parseID(step)
-	j := b.job(jobKey(key))
-	if j == nil || j.Counts.Canceled+j.Counts.Superseded+j.Counts.Failed == 0 {
+	if j := b.job(jobKey(key)); j == nil || j.Counts.Canceled+j.Counts.Superseded+j.Counts.Failed == 0 {
 		return nil
 	}
-	const ended = `WHERE id > $1 AND id <= $2 AND state || '' IN ('canceled', 'superseded', 'failed') ORDER BY id LIMIT $3`
-	for after, read := key, 0; ; read += Chunk {
-		if read >= mostTraced {
-			return []flow.Header{{}}
+	b.eachOpenStepAfter(step, func(s, output *stepRow) bool {
+		if rules.GivenUp(&s.Step) {
+			outputs = append(outputs, output.Header)
 		}
-		steps := b.findSteps(ended, after, j.key+MaxSteps, Chunk)
+		return len(outputs) < mostTraced
+	})
+	if len(outputs) >= mostTraced {
+		return []flow.Header{{}}
+	}
+	return outputs
+}
+
+// eachOpenStepAfter visits the steps that come from a processor's and have not succeeded, until visit returns false.
+// output is the first step on the way to s.
+func (b *batch) eachOpenStepAfter(processor string, visit func(s, output *stepRow) bool) {
+	_, after := parseID(processor)
+	last := jobKey(after) + MaxSteps
+	for more := true; more; {
+		steps := b.findSteps(`WHERE id > $1 AND id <= $2 AND state || '' <> 'succeeded' ORDER BY id LIMIT $3`, after, last, Chunk)
+		more = len(steps) == Chunk
 		for _, s := range steps {
 			after = s.key
-			if output := b.outputOf(step, s); output != nil && rules.GivenUp(&s.Step) {
-				outputs = append(outputs, output.Header)
+			if output := b.outputOf(processor, s); output != nil && !visit(s, output) {
+				return
 			}
-		}
-		if len(steps) < Chunk {
-			return outputs
 		}
 	}
 }

@@ -68,7 +68,7 @@ func (v jobView) print() {
 	if job.Resumed > 0 {
 		v.sayf("Of their earlier steps, %d had not delivered and go on: %s", job.Resumed, v.command("show %s", job.ResumedIn))
 	}
-	malformed, waits, repeats, twins, doubtful := 0, 0, 0, 0, false
+	malformed, waits, repeats, twins, seconds, doubtful := 0, 0, 0, 0, 0, false
 	for _, s := range job.Steps {
 		if s.State == record.Failed && rules.KindOf(s.Via).Malformed {
 			malformed++
@@ -80,13 +80,18 @@ func (v jobView) print() {
 			repeats++
 		} else if s.State == record.Failed && s.Failure.Next.HasTwin {
 			twins++
+		} else if s.State == record.Failed && s.Failure.Next.NotInBulk {
+			seconds++
 		}
 		doubtful = doubtful || s.State == record.Failed && s.Failure.Unknown && !s.Failure.Next.HasTwin
 	}
 	if doubtful {
 		v.sayf("\nNothing is lost. Ask the partner, and confirm each step that has arrived. Then, for the rest: %s", v.command("retry %s", job.ID))
-	} else if job.Counts.Failed > malformed+waits+repeats+twins {
+	} else if job.Counts.Failed > malformed+waits+repeats+twins+seconds {
 		v.sayf("\nNothing is lost. Once the cause is mended: %s", v.command("retry %s", job.ID))
+	}
+	if seconds > 0 && !doubtful {
+		v.sayf("\nA retry may make a second copy, so read what is said under Fix first.")
 	}
 	if twins > 0 {
 		v.sayf("\nIf the later file takes this one's place: %s. If both are meant to go: %s", v.command("cancel %s", job.ID), v.command("retry STEP"))

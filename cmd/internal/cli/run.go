@@ -139,6 +139,9 @@ func (a *app) runOnce(ctx context.Context, s *server.Server) error {
 		for _, source := range sum.Unpolled {
 			a.sayf("%s could not look for files. See why with: %s", source, a.command("status"))
 		}
+		for _, source := range sum.Paused {
+			a.sayf("%s is paused, and took no files. To go on, run: %s", source, a.command("resume %s", source))
+		}
 		for _, connector := range sum.Parked {
 			a.sayf("%s could not start. See why with: %s", connector, a.command("check"))
 		}

@@ -202,7 +202,7 @@ func call[Request, Response any](n *node, e api.Endpoint[Request, Response], r R
 
 func (n *node) status() api.Status { return call(n, api.GetStatus, api.None{}) }
 
-// idle says that no step is unfinished.
+// idle says that no step is unfinished, and that no job has outputs that are yet to become steps.
 func (n *node) idle() bool {
 	status := n.status()
 	for _, c := range status.Connectors {
@@ -210,7 +210,8 @@ func (n *node) idle() bool {
 			return false
 		}
 	}
-	return true
+	latest := call(n, api.ListJobs, api.JobsQuery{}).Jobs
+	return !slices.ContainsFunc(latest, func(j record.Job) bool { return j.Status == record.StatusRunning })
 }
 
 func (n *node) jobs(f store.Filter) (jobs []record.Job) {

@@ -97,10 +97,12 @@ type sendSettings struct {
 	Doubles   bool `yaml:"doubles" doc:"A repeat makes a second copy."`
 	Overwrite bool `yaml:"overwrite" doc:"A message replaces the last of its name."`
 	Burst     int  `yaml:"burst" doc:"Single sends in five minutes."`
+
+	To string `yaml:"to" doc:"The recipient."`
 }
 
 func (s *sendSettings) Traits() flow.Traits {
-	t := flow.Traits{Acks: s.Acks, Burst: flow.Burst{Count: s.Burst, Window: 5 * time.Minute, Every: time.Minute}}
+	t := flow.Traits{Acks: s.Acks, Recipient: s.To, Burst: flow.Burst{Count: s.Burst, Window: 5 * time.Minute, Every: time.Minute}}
 	if s.Safe {
 		t.Repeat = flow.RepeatSafe
 	} else if s.Doubles {

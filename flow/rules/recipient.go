@@ -1,0 +1,30 @@
+package rules
+
+import (
+	"github.com/waybill-flow/waybill/flow"
+	"github.com/waybill-flow/waybill/flow/record"
+)
+
+// A partner can tell a repeat by its operation ID. A second partner cannot.
+
+// HoldRedirected holds a step that is about to start if its file may have arrived, and would now go to someone else.
+func (m Machine) HoldRedirected(s *record.Step) (_ Changes, held bool) {
+	if s.SentTo == 0 || s.SentTo == m.Recipient || !MayHaveArrived(s) && !s.PassedOn {
+		return Changes{}, false
+	}
+	s.SentTo = 0
+	f := flow.Fail(flow.Denied, "the file may have arrived, and the connector now sends to another address or under another ID").
+		MayHaveDelivered().MayRepeat().WithHint("A retry sends it by the new settings, and is not known there as a repeat.")
+	return m.Hold(s, *f), true
+}
+
+// HoldForestalled holds, once, a fallback's step that is about to start although first has been delivered after all.
+func (m Machine) HoldForestalled(s, first *record.Step) (_ Changes, held bool) {
+	if s.Forestalled || first.State != record.Succeeded || !m.Delivers || m.Mails {
+		return Changes{}, false
+	}
+	s.Forestalled = true
+	f := flow.Fail(flow.Denied, "the partner of %s has confirmed the file since this fallback took over", first.Address()).MayRepeat().
+		WithHint("Retry to send it this way too. To go on without that, run: waybill confirm %s", s.ID)
+	return m.holdWithoutRedPath(s, *f), true
+}
