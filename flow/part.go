@@ -20,9 +20,9 @@ type Takeover int
 
 // The takeovers.
 const (
-	OutputStands    Takeover = iota // the copy has left it out, since it had passed
-	OutputIsInDoubt                 // the copy may have brought it in another form, so a person must decide
-	OutputIsBrought                 // the copy has brought it again
+	OutputIsUnrelated Takeover = iota // it is of a part that has not passed again
+	OutputIsReliedOn                  // the copy has left it out, since it had passed
+	OutputIsDisplaced                 // the copy may have brought it again, in whatever form
 )
 
 // A Part is a piece of a file that must not pass twice.
@@ -35,9 +35,9 @@ type Part struct {
 type EarlierPart struct {
 	Job       string
 	SameBytes bool
-	// GivenUp has, for each step that has passed the key, the headers of its outputs that were canceled, superseded or stopped. So this
+	// GivenUp has the headers of the outputs that that attempt made or relied on, of which a step was canceled, superseded or stopped. So this
 	// part may be their only copy that could still be delivered. If there are too many, it has only an empty one.
-	GivenUp map[string][]Header
+	GivenUp []Header
 	// LetThrough says that the part is not new, and that a person has passed it with `retry --force`.
 	LetThrough bool
 }

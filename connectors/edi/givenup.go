@@ -10,6 +10,9 @@ func (i *interchange) nameOf(d document) documentName {
 	return documentName{i.from.String(), short(i.number), short(d.name), short(d.number)}
 }
 
+// givenUp are the documents that an earlier copy has passed on, and that may never be delivered from there.
+type givenUp map[documentName]bool
+
 func nameIn(header flow.Header) documentName {
 	name := documentName{sender: header["Edi-Sender"], interchange: header["Edi-Interchange"]}
 	if number := header["Edi-Number"]; number != "" {
@@ -22,47 +25,30 @@ func (d documentName) whole() documentName {
 	return documentName{sender: d.sender, interchange: d.interchange}
 }
 
-// givenUp are the documents that earlier copies have passed on, and that may never be delivered from there.
-type givenUp struct {
-	names map[documentName]bool
-	steps map[string]bool
-}
-
-func (g *givenUp) add(earlier []flow.EarlierPart) {
-	if g.names == nil {
-		g.names, g.steps = map[documentName]bool{}, map[string]bool{}
+func givenUpIn(earlier flow.EarlierPart) givenUp {
+	names := givenUp{}
+	for _, header := range earlier.GivenUp {
+		names[nameIn(header)] = true
 	}
-	for _, part := range earlier {
-		for step, outputs := range part.GivenUp {
-			if g.steps[step] {
-				continue
-			}
-			g.steps[step] = true
-			for _, header := range outputs {
-				g.names[nameIn(header)] = true
-			}
-		}
-	}
+	return names
 }
 
-func (g *givenUp) has(d documentName) bool {
-	return g.names[d] || g.names[d.whole()] || g.names[documentName{}]
-}
+func (g givenUp) has(d documentName) bool { return g[d] || g[d.whole()] || g[documentName{}] }
 
-func (u *unwrapping) passesGivenUp(i *interchange) bool {
+func (u *unwrapping) passesAnyOf(i *interchange, wanted givenUp) bool {
 	for _, d := range i.sound() {
-		if u.passes(i, d) && u.givenUp.has(i.nameOf(d)) {
+		if u.passes(i, d) && wanted.has(i.nameOf(d)) {
 			return true
 		}
 	}
 	return false
 }
 
-// passOnlyGivenUp marks the other documents of a repeat as having passed before.
-func (u *unwrapping) passOnlyGivenUp(i *interchange) {
+// passOnly marks the other documents of a repeat as having passed before.
+func (u *unwrapping) passOnly(i *interchange, wanted givenUp) {
 	for _, g := range i.groups {
 		for n, d := range g.documents {
-			if u.passes(i, d) && !u.givenUp.has(i.nameOf(d)) {
+			if u.passes(i, d) && !wanted.has(i.nameOf(d)) {
 				g.documents[n].passedBefore = true
 				u.passedBefore++
 			}
@@ -80,9 +66,9 @@ func (u *unwrapping) takeover(earlier flow.Header) flow.Takeover {
 		return t
 	}
 	if _, passed := u.takeovers[name.whole()]; passed {
-		return flow.OutputIsInDoubt
+		return flow.OutputIsDisplaced
 	}
-	return flow.OutputStands
+	return flow.OutputIsUnrelated
 }
 
 func (u *unwrapping) findTakeovers() map[documentName]flow.Takeover {
@@ -92,12 +78,10 @@ func (u *unwrapping) findTakeovers() map[documentName]flow.Takeover {
 			continue
 		}
 		whole := documentName{sender: a.from.String(), interchange: short(a.number)}
-		found[whole] = flow.OutputIsBrought
+		found[whole] = flow.OutputIsDisplaced
 		for _, d := range a.sound() {
 			if d.passedBefore {
-				found[a.nameOf(d)], found[whole] = flow.OutputStands, flow.OutputStands
-			} else if _, taken := found[a.nameOf(d)]; !taken { // two groups may have the same numbers
-				found[a.nameOf(d)] = flow.OutputIsBrought
+				found[a.nameOf(d)], found[whole] = flow.OutputIsReliedOn, flow.OutputIsReliedOn
 			}
 		}
 	}

@@ -175,3 +175,19 @@ func TestDocumentsKeepTheirNumbersWhenAFileIsMended(t *testing.T) {
 	}
 	same(t, "names", names, "in-0000001.edi", "in-0000005.edi")
 }
+
+func TestAnotherDocumentUnderTheSameNumberDoesNotStandForACanceledOne(t *testing.T) {
+	for _, split := range []string{"document", "none"} {
+		r := startWith(t, "x12", "split: "+split)
+		erp := r.erpThatRefuses("PO-1", "PO-2")
+		first := r.receive(twoOrders)
+		erp.refused = nil
+		other := edited(twoOrders, "PO-1", "PO-3", "PO-2", "PO-4")
+		r.retry(r.is(r.receive(other), "open", record.Failed, "other bytes").ID, true)
+		r.cancel(first)
+		r.is(r.receive(other), "open", record.Succeeded, "not passed on")
+		r.retry(r.is(r.receive(twoOrders), "open", record.Failed, "before it had delivered all its documents").ID, true)
+		slices.Sort(erp.booked)
+		same(t, split, erp.booked, "PO-1", "PO-2", "PO-3", "PO-4")
+	}
+}

@@ -30,7 +30,8 @@ func (u *unwrapping) emitItems(a *arrival) error {
 	isWhole := len(flaws) == 0
 	for g, d := range i.sound() {
 		var err error
-		if flaws, err = u.emitFlaws(i, flaws, d.start); err != nil {
+		flaws, err = u.emitFlaws(i, flaws, d.start)
+		if err != nil {
 			return err
 		}
 		switch {
@@ -48,10 +49,13 @@ func (u *unwrapping) emitItems(a *arrival) error {
 			return err
 		}
 	}
-	if _, err := u.emitFlaws(i, flaws, math.MaxInt64); err != nil || u.Split != "none" || u.passing(i) == 0 {
+	if _, err := u.emitFlaws(i, flaws, math.MaxInt64); err != nil {
 		return err
 	}
-	return u.emitInterchange(i, isWhole)
+	if u.Split == "none" && u.passing(i) > 0 {
+		return u.emitInterchange(i, isWhole)
+	}
+	return nil
 }
 
 // emitFlaws emits those that begin before an offset, and returns the others. Each uses up the numbers of its

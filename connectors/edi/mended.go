@@ -48,9 +48,13 @@ func (u *unwrapping) markRepeatedDocuments(interchanges []*interchange) error {
 	if err != nil {
 		return err
 	}
-	u.givenUp.add(earlier)
+	byJob := map[string]givenUp{}
 	for n, d := range documents {
-		if earlier[n].SameBytes && !u.givenUp.has(names[n]) {
+		first := earlier[n]
+		if byJob[first.Job] == nil {
+			byJob[first.Job] = givenUpIn(first)
+		}
+		if first.SameBytes && !byJob[first.Job].has(names[n]) {
 			d.passedBefore = true
 			u.passedBefore++
 		}

@@ -46,7 +46,6 @@ type unwrapping struct {
 	items, failed int
 	// passedBefore counts the documents that an earlier copy of their interchange has brought.
 	passedBefore int
-	givenUp      givenUp
 	// takeovers is made when the store first asks, which it does only after an earlier copy.
 	takeovers map[documentName]flow.Takeover
 	// acknowledged are the interchanges that it has written in answer, and verdicts what they say.
@@ -150,14 +149,13 @@ func (u *unwrapping) markRepeats() error {
 	if err != nil {
 		return err
 	}
-	u.givenUp.add(earlier)
 	u.input.Parts.TakeOver(u.takeover)
 	var mendable []*interchange
 	for n, a := range candidates {
 		switch first := earlier[n]; {
 		case first.SameBytes && first.LetThrough:
-			u.passOnlyGivenUp(a.interchange)
-		case first.SameBytes && u.passesGivenUp(a.interchange):
+			u.passOnly(a.interchange, givenUpIn(first))
+		case first.SameBytes && u.passesAnyOf(a.interchange, givenUpIn(first)):
 			a.refusal = flow.Fail(flow.Rejected, "%s: it repeats an interchange in job %s, which was canceled or stopped before it had delivered all its documents", a, first.Job).
 				WithHint("It was neither passed on nor acknowledged. If the others are not wanted, cancel this step. "+
 					"If some target has them already, retry their steps in the earlier job instead.").

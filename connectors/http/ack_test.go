@@ -44,7 +44,7 @@ func TestAckBodies(t *testing.T) {
 	s, acks := startAcked(t, "http://"+flowtest.DeadAddr(t))
 	url := s.ackURL(acks.Token(acks.Track(flowtest.Message("a.xml", nil)).Step))
 	for body, why := range map[string]string{
-		"\n": "", "{}": "", `{"status": "ok", "error": null}`: "", `{"error": ""}`: "", `{"error": false}`: "",
+		"\n": "", "{}": "", `{"status": "ok", "error": null}`: "", `{"error": ""}`: "", `{"error": false}`: "", `{"error": 0}`: "",
 		`{"error": "no such\norder"}`: "no such order", `{"error": {"code": 7}}`: `{"code": 7}`,
 	} {
 		post(t, url, body).want(t, http.StatusOK, "{}")
@@ -101,6 +101,8 @@ func TestOnlyAPlainlyGoodOutcomeConfirms(t *testing.T) {
 		`{"accepted": false}`, `{"rejected": true}`, `{"status": "declined"}`, `{"status": "RJCT"}`, `{"status": "pending"}`, `{"status": 422}`,
 		`{"result": "NOK"}`, `{"errorMessage": "x"}`, `{"data": {"error": "x"}}`, `{"items": [{"status": "ok"}, {"status": "held"}]}`,
 		`{"processed": false}`, `{"code": 500}`, `{"reason": "account closed"}`, `{"errors": [{"code": 0}]}`,
+		`{"resultCode": "Refused"}`, `{"TxSts": "RJCT"}`, `{"event": "payment.failed"}`, `{"errcode": 40001}`, `{"code": "E102"}`, `{"decision": "DENY"}`,
+		`{"approved": false}`, `{"messages": [{"severity": "ERROR"}]}`, `{"error": {"code": 0, "message": ""}, "success": true}`,
 	} {
 		post(t, url, body).want(t, http.StatusBadRequest, "empty body")
 	}
@@ -110,6 +112,7 @@ func TestOnlyAPlainlyGoodOutcomeConfirms(t *testing.T) {
 	}
 	for _, body := range []string{
 		`{"id": 7, "received": "2027-01-04"}`, `{"status": "Accepted", "errors": [], "failed": 0}`, `{"result": {"statusCode": 200}}`, `{"ok": true}`,
+		`{"code": "00", "currency": "NOK", "fileName": "rejected.csv", "duplicate": false}`,
 	} {
 		post(t, url+"?source=erp", body).want(t, http.StatusOK, "{}")
 	}

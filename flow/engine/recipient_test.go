@@ -59,3 +59,42 @@ func TestAFallbackIsHeldOnceTheFirstPartnerHasConfirmed(t *testing.T) {
 	r.Advance(0)
 	equal(t, "steps after a retry", states(r.Job(id)), "out:succeeded spare:succeeded")
 }
+
+func TestAFallbackThatBeginsWithAProcessorIsHeldAtItsTarget(t *testing.T) {
+	r, out := start(t, flowFile("in: {type: test.receive, next: out}", "out: {type: test.send, acks: true, fallback: pack, retry: {max_attempts: 1}}",
+		"pack: {type: test.process, next: spare}", "spare: {type: test.send, next: archive}", "archive: {type: test.send}"))
+	out.Fails(flow.Temporary)
+	check(t, r.Pause(ctx, "f/archive", "ann"))
+	sent := r.Deliver("f/in", "a", "")
+	check(t, r.Pause(ctx, "f/spare", "ann"))
+	unsent := r.Deliver("f/in", "b", "")
+	ack(t, r, r.Job(sent).Steps[0].ID, nil)
+	ack(t, r, r.Job(unsent).Steps[0].ID, nil)
+	check(t, r.Resume(ctx, "f/spare", "ann"))
+	check(t, r.Resume(ctx, "f/archive", "ann"))
+	r.Advance(hour)
+	equal(t, "unsent", states(r.Job(unsent)), "out:succeeded pack:succeeded spare:failed")
+	equal(t, "sent", states(r.Job(sent)), "out:succeeded pack:succeeded spare:succeeded archive:succeeded")
+}
+
+func TestASendThatACrashCutOffIsNotRepeatedByAnotherKindOfConnector(t *testing.T) {
+	for _, other := range []string{"type: test.send, safe: true, to: b", "type: test.process, next: more"} {
+		wired := func(out string) string {
+			return flowFile("in: {type: test.receive, next: out}", "out: {"+out+"}", "more: {type: test.send}")
+		}
+		r, out := start(t, wired("type: test.send, next: more"))
+		sending := make(chan bool)
+		out.OnSend(func(ctx context.Context, _ enginetest.Send) error {
+			close(sending)
+			<-ctx.Done()
+			return ctx.Err()
+		})
+		id := r.Put("f/in", "a", "")
+		<-sending
+		r.Crash()
+		out.OnSend(func(context.Context, enginetest.Send) error { return nil })
+		r.Start(wired(other))
+		r.Advance(hour)
+		equal(t, other, states(r.Job(id)), "out:failed")
+	}
+}

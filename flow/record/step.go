@@ -115,8 +115,6 @@ type Step struct {
 	PassedOn bool `json:"-" cbor:"40,keyasint,omitempty"`
 	// SentTo is the rule's Recipient at its last attempt, or zero once a person has decided on a change.
 	SentTo uint32 `json:"-" cbor:"32,keyasint,omitempty"`
-	// Forestalled says that it has been held because the step that it is a fallback for has succeeded after all.
-	Forestalled bool `json:"-" cbor:"33,keyasint,omitempty"`
 
 	// Wait is set once the step has begun to wait for an answer that comes as a file.
 	Wait *Wait `json:"wait,omitempty" cbor:"41,keyasint,omitempty"`
@@ -234,6 +232,8 @@ type Attempt struct {
 	Log     []string   `json:"log,omitempty" cbor:"9,keyasint,omitempty"`
 	// Node is the one that made the attempt, where several share a store.
 	Node string `json:"node,omitempty" cbor:"10,keyasint,omitempty"`
+	// Risky says, while it runs, that a crash may hide a delivery. The connector may be another by then.
+	Risky bool `json:"-" cbor:"11,keyasint,omitempty"`
 }
 
 // EventType says what happened.

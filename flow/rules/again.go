@@ -46,7 +46,7 @@ func HoldForTwin(earlier record.Job, name string) *flow.Failure {
 // DoubtFailed has a person decide about a step whose message is put on its way a second time. It has failed, or waits
 // for another attempt.
 func (m Machine) DoubtFailed(s *record.Step, why string) Changes {
-	if !s.State.Waiting() || !m.sends(s) {
+	if !s.State.Waiting() && !s.InOpenBatch() || !m.sends(s) {
 		return m.doubtFailed(s, why, true)
 	}
 	return m.holdWithoutRedPath(s, flow.Failure{Class: flow.Denied, Unknown: true, Cause: "it was stopped, since " + why, Next: flow.Action{HasTwin: true}})

@@ -60,7 +60,7 @@ func (m Machine) Start(s *record.Step, attemptID string) Changes {
 		return m.throw(s, *s.Failure)
 	}
 	s.State, s.Due, s.SentTo, c.FellDue = record.Sending, time.Time{}, m.Recipient, time.Time{}
-	s.Running = &record.Attempt{ID: attemptID, Number: s.Tries + 1, Started: m.Now, Outcome: record.OutcomeRunning}
+	s.Running = &record.Attempt{ID: attemptID, Number: s.Tries + 1, Started: m.Now, Outcome: record.OutcomeRunning, Risky: !m.repeatIsSafe(s)}
 	return Changes{}
 }
 
@@ -157,7 +157,7 @@ func (m Machine) Recover(s *record.Step) Changes {
 	if s.Running.Node != "" {
 		cause += ", or lost its connection to the store"
 	}
-	return m.interrupt(s, cause, !m.repeatIsSafe(s) || s.Checkpoint != nil)
+	return m.interrupt(s, cause, s.Running.Risky || !m.repeatIsSafe(s) || s.Checkpoint != nil)
 }
 
 func (m Machine) interrupt(s *record.Step, cause string, unknown bool) Changes {
@@ -252,7 +252,7 @@ func (m Machine) sent(s *record.Step, summary string) {
 // record moves the running attempt into the history.
 func (m Machine) record(s *record.Step, outcome record.Outcome, f *flow.Failure) {
 	a := *s.Running
-	a.Ended, a.Outcome = m.Now, outcome
+	a.Ended, a.Outcome, a.Risky = m.Now, outcome, false
 	if f != nil {
 		a.Class, a.Error, a.Hint = f.Class, f.Cause, f.Advice().String()
 	}

@@ -1,6 +1,8 @@
 package rules
 
 import (
+	"slices"
+
 	"github.com/waybill-flow/waybill/flow"
 	"github.com/waybill-flow/waybill/flow/record"
 )
@@ -18,13 +20,23 @@ func (m Machine) HoldRedirected(s *record.Step) (_ Changes, held bool) {
 	return m.Hold(s, *f), true
 }
 
-// HoldForestalled holds, once, a fallback's step that is about to start although first has been delivered after all.
+// HoldForestalled holds a step on a fallback's way that is about to deliver, although first has been delivered after all.
 func (m Machine) HoldForestalled(s, first *record.Step) (_ Changes, held bool) {
-	if s.Forestalled || first.State != record.Succeeded || !m.Delivers || m.Mails {
+	if first.State != record.Succeeded || !m.Delivers || m.Mails {
 		return Changes{}, false
 	}
-	s.Forestalled = true
 	f := flow.Fail(flow.Denied, "the partner of %s has confirmed the file since this fallback took over", first.Address()).MayRepeat().
 		WithHint("Retry to send it this way too. To go on without that, run: waybill confirm %s", s.ID)
 	return m.holdWithoutRedPath(s, *f), true
+}
+
+// FallbackOf returns the steps that a new step stands in for. It follows s, which stands in for those.
+func (r *Rule) FallbackOf(s *record.Step, those []string, via record.Via) []string {
+	switch kind := KindOf(via); {
+	case via == record.ViaFallback:
+		return append(slices.Clip(those), s.ID)
+	case kind.FollowsThrow, kind.Requested, r.SendsFiles() && kind.FollowsSuccess:
+		return nil
+	}
+	return those
 }

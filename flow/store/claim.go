@@ -254,12 +254,14 @@ func (b *batch) sumUpQueues() {
 
 // holdForestalled says whether it has held a fallback's step, because one that it stands in for has succeeded.
 func (b *batch) holdForestalled(s *stepRow) bool {
-	for on := s; on.Via == record.ViaFallback; {
-		if on = b.step(on.From); on == nil {
-			return false
+	for _, id := range s.FallbackOf {
+		first := b.step(id)
+		if first == nil {
+			continue
 		}
-		b.store.label(on)
-		if changes, held := b.machine(s).HoldForestalled(&s.Step, &on.Step); held {
+		b.store.label(first)
+		if changes, held := b.machine(s).HoldForestalled(&s.Step, &first.Step); held {
+			s.FallbackOf = nil
 			b.follow(s, changes)
 			return true
 		}

@@ -61,19 +61,17 @@ func (b *batch) reservePart(c *Claim, s *stepRow, part flow.Part, window time.Du
 		return b.now.Sub(p.At) >= window || p.ReservedBy != "" && p.ReservedBy != c.Attempt
 	})
 	var earlier []flow.EarlierPart
-	var givenUp map[string][]flow.Header
 	for _, p := range passes {
-		if outputs := b.givenUp(p.Step); len(outputs) > 0 && p.ReservedBy == "" {
-			if givenUp == nil {
-				givenUp = map[string][]flow.Header{}
-			}
-			givenUp[p.Step] = outputs
+		if b.isEditOf(s, p.Step) { // the edit has taken its place, and its items are compared with those
+			continue
 		}
-		if !b.isEditOf(s, p.Step) { // an edit has taken its place, and its items are compared with those
-			earlier = append(earlier, flow.EarlierPart{Job: JobOf(p.Step), SameBytes: p.SHA256 == part.SHA256})
+		found := flow.EarlierPart{Job: JobOf(p.Step), SameBytes: p.SHA256 == part.SHA256}
+		if found.SameBytes && p.ReservedBy == "" {
+			found.GivenUp = b.givenUp(p.Step)
 		}
+		earlier = append(earlier, found)
 	}
-	repeated := rules.RepeatedPart(&s.Step, earlier, givenUp)
+	repeated := rules.RepeatedPart(&s.Step, earlier)
 	if repeated.Job == "" || repeated.LetThrough {
 		passes = append(passes, pass{Step: s.ID, At: b.now, SHA256: part.SHA256, ReservedBy: c.Attempt})
 		b.remember(c.Connector, &arrivalRow{Key: part.Key, Passes: passes}, true)
@@ -111,30 +109,51 @@ func (b *batch) passParts(s *stepRow, e Ending) {
 		b.put(arrivalsTable, arrivalKey{c.Connector, known.Key}.hash(), true, encode(known))
 	}
 	for _, step := range slices.Sorted(maps.Keys(earlier)) {
-		b.eachOpenStepAfter(step, func(old, output *stepRow) bool {
-			b.store.label(old)
-			b.follow(old, b.machine(old).TakeOver(&old.Step, e.Takeover(output.Header), s.Job, b.isEditOf(s, step)))
-			return true
-		})
+		b.takeOverOutputs(s, step, e.Takeover)
 	}
 }
 
-// givenUp is an entry of flow.EarlierPart.GivenUp. The parts of one file ask about the same few steps.
+// takeOverOutputs applies flow.Parts.TakeOver of s to what has followed from the step of an earlier copy.
+func (b *batch) takeOverOutputs(s *stepRow, earlier string, judge func(flow.Header) flow.Takeover) {
+	b.eachOpenStepAfter(earlier, func(old, output *stepRow) bool {
+		switch takeover := judge(output.Header); {
+		case takeover == flow.OutputIsReliedOn && !slices.Contains(output.ReliedOnBy, s.ID):
+			output.ReliedOnBy = append(output.ReliedOnBy, s.ID)
+			b.saveStep(output)
+			if !slices.Contains(s.ReliesOn, earlier) {
+				s.ReliesOn = append(s.ReliesOn, earlier)
+			}
+		case takeover == flow.OutputIsDisplaced && !b.isEditOf(s, earlier): // an edit has superseded them
+			b.yieldBatch(old, s.Job)
+			b.outdateBatch(old, s.Job)
+			b.store.label(old)
+			b.follow(old, b.machine(old).Displace(&old.Step, s.Job))
+		}
+		return true
+	})
+}
+
+// givenUp is flow.EarlierPart.GivenUp for a processor's step. The parts of one file ask about the same few.
 func (b *batch) givenUp(step string) (outputs []flow.Header) {
 	if known, asked := b.givenUpAfter[step]; asked {
 		return known
 	}
 	defer func() { b.givenUpAfter[step] = outputs }()
-	_, key := parseID(step)
-	if j := b.job(jobKey(key)); j == nil || j.Counts.Canceled+j.Counts.Superseded+j.Counts.Failed == 0 {
+	processor := b.step(step)
+	if processor == nil {
 		return nil
 	}
-	b.eachOpenStepAfter(step, func(s, output *stepRow) bool {
-		if rules.GivenUp(&s.Step) {
-			outputs = append(outputs, output.Header)
+	for _, from := range append([]string{step}, processor.ReliesOn...) {
+		if made := b.step(from); made == nil || made.job.Counts.Canceled+made.job.Counts.Superseded+made.job.Counts.Failed == 0 {
+			continue
 		}
-		return len(outputs) < mostTraced
-	})
+		b.eachOpenStepAfter(from, func(s, output *stepRow) bool {
+			if rules.GivenUp(&s.Step) && (from == step || slices.Contains(output.ReliedOnBy, step)) {
+				outputs = append(outputs, output.Header)
+			}
+			return len(outputs) < mostTraced
+		})
+	}
 	if len(outputs) >= mostTraced {
 		return []flow.Header{{}}
 	}

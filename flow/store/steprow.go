@@ -34,6 +34,11 @@ type stepRow struct {
 	ReplayAsked int64 `cbor:"124,keyasint,omitempty"`
 	// HeldUnder is the wiring for which the step has been held, so that a person's retry is not.
 	HeldUnder rules.WiringID `cbor:"125,keyasint,omitempty"`
+	// FallbackOf are the steps that have fallen back on the way here, until a target has delivered or a person has been asked.
+	FallbackOf []string `cbor:"126,keyasint,omitempty"`
+	// ReliesOn are the steps of earlier copies whose outputs a processor's step has not made again. Those have its ID in ReliedOnBy.
+	ReliesOn   []string `cbor:"127,keyasint,omitempty"`
+	ReliedOnBy []string `cbor:"128,keyasint,omitempty"`
 	// Trail is nil unless the step is after a unique key, or in a batch's job.
 	Trail *trail `cbor:"160,keyasint,omitempty"`
 	// Copies are the keys of the steps that wait to see whether this one leads to a delivery.
@@ -190,6 +195,7 @@ func (b *batch) newStep(j *jobRow, from *stepRow, to flow.Address, via record.Vi
 		s.lineage, s.KeptBy = b.lineageOf(from), from.KeptBy
 		s.AfterDelivery = b.machine(from).AfterDelivery(&from.Step, via)
 		s.Forked, s.Displaced = from.Forked, from.Displaced
+		s.FallbackOf = b.machine(from).FallbackOf(&from.Step, from.FallbackOf, via)
 		from.extendTrail(s)
 		if c.Error != nil && c.Item == from.Item {
 			from.RedSteps = append(from.RedSteps, s.ID)

@@ -98,7 +98,7 @@ func (v jobView) print() {
 	}
 	if waits > 0 {
 		v.sayf("\nThe file was delivered. If the partner accepts it: %s. To wait again: %s. To send it again, replay the step that delivered it.",
-			v.command("confirm STEP"), v.command("retry %s", job.ID))
+			v.command("confirm STEP"), v.command("retry STEP"))
 	}
 	if malformed > 0 {
 		v.sayf("\nA retry cannot mend an item that was refused as its file was split. Remove the cause and send it in again, or dismiss it: %s", v.command("cancel STEP"))

@@ -150,6 +150,7 @@ func (p TargetSettings[P]) Problems() []flow.Problem {
 func (p TargetSettings[P]) Traits(c CollisionSettings, workers int) flow.Traits {
 	// With a name of its own, the target may put many files in one place.
 	traits := flow.Traits{Workers: workers, Repeat: flow.RepeatSafe, NeedsOrder: c.IfExists == overwrite && !p.Name.IsZero()}
+	traits.Recipient = p.Name.String()
 	if p.TempName.String() == noTempName {
 		traits.Repeat = flow.RepeatDoubles
 	}
