@@ -38,6 +38,6 @@ type EarlierPart struct {
 	// GivenUp has the headers of the outputs that that attempt made or relied on, of which a step was canceled, superseded or stopped. So this
 	// part may be their only copy that could still be delivered. If there are too many, it has only an empty one.
 	GivenUp []Header
-	// LetThrough says that the part is not new, and that a person has passed it with `retry --force`.
+	// LetThrough says that the part is not new, and that a person has passed it with `retry --force` or by an edit.
 	LetThrough bool
 }

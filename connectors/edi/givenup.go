@@ -48,7 +48,7 @@ func (u *unwrapping) passesAnyOf(i *interchange, wanted givenUp) bool {
 func (u *unwrapping) passOnly(i *interchange, wanted givenUp) {
 	for _, g := range i.groups {
 		for n, d := range g.documents {
-			if u.passes(i, d) && !wanted.has(i.nameOf(d)) {
+			if g.fault == nil && d.fault == nil && u.passes(i, d) && !wanted.has(i.nameOf(d)) {
 				g.documents[n].passedBefore = true
 				u.passedBefore++
 			}

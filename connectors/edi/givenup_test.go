@@ -191,3 +191,31 @@ func TestAnotherDocumentUnderTheSameNumberDoesNotStandForACanceledOne(t *testing
 		same(t, split, erp.booked, "PO-1", "PO-2", "PO-3", "PO-4")
 	}
 }
+
+func TestAForcedRepeatLeavesOutWhatAnotherCopyHasBrought(t *testing.T) {
+	three := fromAcme(905, groupOf("PO", 17, order(1), order(2), order(3)))
+	for _, split := range []string{"document", "none"} {
+		r := startWith(t, "x12", "split: "+split)
+		erp := r.erpThatRefuses("PO-1", "PO-2")
+		first := r.receive(twoOrders)
+		erp.refused = nil
+		r.retry(r.is(r.receive(three), "open", record.Failed, "other bytes").ID, true)
+		r.cancel(first)
+		r.retry(r.is(r.receive(twoOrders), "open", record.Failed).ID, true)
+		slices.Sort(erp.booked)
+		same(t, split, erp.booked, "PO-1", "PO-2", "PO-3")
+	}
+}
+
+func TestAMendedCopyLeavesOutWhatAnEditHasBrought(t *testing.T) {
+	r := start(t, "x12")
+	erp := r.erpThatRefuses("PO-2")
+	first := r.receive(edited(twoOrders, "SE*3*0001", "SE*4*0001"))
+	erp.refused = nil
+	r.Edit("f/open", "f/open", first, twoOrders)
+	r.retry(r.is(r.receive(fromAcme(905, groupOf("PO", 17, order(1), order(2), order(3)))), "open", record.Failed, "other bytes").ID, true)
+	slices.Sort(erp.booked)
+	same(t, "booked", erp.booked, "PO-1", "PO-2", "PO-3")
+	sends := r.Partner("f/erp").Sends()
+	same(t, "the last name", []string{sends[len(sends)-1].Name}, "in-0000003.edi")
+}

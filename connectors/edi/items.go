@@ -37,6 +37,8 @@ func (u *unwrapping) emitItems(a *arrival) error {
 		switch {
 		case d.onlyReceipt && !u.passes(i, d):
 			flow.Note(u.ctx, "a TA1 confirms the receipt of interchange %s", short(d.number))
+		case d.passedBefore && u.Split == "document":
+			u.items++ // so that the others keep their numbers
 		case d.passedBefore:
 			isWhole = false
 		case u.answers(d):

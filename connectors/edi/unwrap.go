@@ -155,6 +155,7 @@ func (u *unwrapping) markRepeats() error {
 		switch first := earlier[n]; {
 		case first.SameBytes && first.LetThrough:
 			u.passOnly(a.interchange, givenUpIn(first))
+			mendable = append(mendable, a.interchange) // another copy may have brought some of those since
 		case first.SameBytes && u.passesAnyOf(a.interchange, givenUpIn(first)):
 			a.refusal = flow.Fail(flow.Rejected, "%s: it repeats an interchange in job %s, which was canceled or stopped before it had delivered all its documents", a, first.Job).
 				WithHint("It was neither passed on nor acknowledged. If the others are not wanted, cancel this step. "+
