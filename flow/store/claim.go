@@ -173,10 +173,6 @@ func (b *batch) start(q *connectorQueue, s *stepRow) bool {
 	if b.holdAtRewiring(s) || b.holdSecondVersion(s) || b.holdForestalled(s) {
 		return true
 	}
-	if changes, held := b.machine(s).HoldRedirected(&s.Step); held {
-		b.follow(s, changes)
-		return true
-	}
 	if changes, held := b.machine(s).HoldStaleBatch(&s.Step, q.Ordered); held {
 		b.follow(s, changes)
 		return true
@@ -188,6 +184,11 @@ func (b *batch) start(q *connectorQueue, s *stepRow) bool {
 	alone := rules.RunsAlone(&s.Step)
 	if q.Free <= 0 || alone && (q.Busy || len(q.Claims) > 0) {
 		return false
+	}
+	// Only now, since a connector that is parked or gone has no recipient to compare.
+	if changes, held := b.machine(s).HoldRedirected(&s.Step); held {
+		b.follow(s, changes)
+		return true
 	}
 	changes := b.machine(s).Start(&s.Step, rules.NewAttemptID())
 	b.follow(s, changes)
