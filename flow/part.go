@@ -35,7 +35,7 @@ type Part struct {
 type EarlierPart struct {
 	Job       string
 	SameBytes bool
-	// GivenUp has the headers of the outputs that that attempt made or relied on, of which a step was canceled, superseded or stopped. So this
+	// GivenUp has the headers of the outputs, made or relied on by the earlier copy, that were canceled, superseded or stopped. So this
 	// part may be their only copy that could still be delivered. If there are too many, it has only an empty one.
 	GivenUp []Header
 	// LetThrough says that the part is not new, and that a person has passed it with `retry --force` or by an edit.

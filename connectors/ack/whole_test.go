@@ -23,6 +23,7 @@ func TestAnAnswerThatIsReadOnlyInPartAcceptsNothing(t *testing.T) {
 		{`key: json.id`, `{"id": "a", ` + padding, "cannot read the JSON"},
 		{`key: 'capture(text, "ID=(.)")'`, "ID=a\nID=a", ""},
 		{`key: 'capture(text, "ID=(.)")'`, "ID=a\nID=b", `both "a" and "b"`},
+		{`key: 'capture(text, "ID=(.)")'`, strings.Repeat("ID=a\n", 10_001) + "ID=b", "more than 10000 times"},
 		{`key: 'capture(text, "^(?s:.*?)ID=(.)")'`, "\nID=a\nID=b", ""},
 		{`key: stem, refused: text contains "RJCT"`, "", "the answer is empty"},
 		{`key: stem, refused: ext == ".nak"`, "", ""},

@@ -89,9 +89,7 @@ func (b *batch) checkUnique(s *stepRow, e Ending) Ending {
 	earlier, found := make([]rules.EarlierCopy, len(passes)), make([]traced, len(passes))
 	for i, p := range passes {
 		found[i] = b.stateOf(p, s, u.DropEqual && p.SHA256 == sum)
-		earlier[i] = rules.EarlierCopy{Job: JobOf(p.Step), Passed: p.At, SameBytes: p.SHA256 == sum, State: found[i].state}
-		_, key := parseID(p.Step)
-		earlier[i].Edited = slices.Contains(b.earlierEdits(s.job), jobKey(key))
+		earlier[i] = rules.EarlierCopy{Job: JobOf(p.Step), Passed: p.At, SameBytes: p.SHA256 == sum, Edited: b.isEditOf(s, p.Step), State: found[i].state}
 		if found[i].state == rules.CopyUndelivered {
 			replaced = append(replaced, found[i].steps...)
 		}

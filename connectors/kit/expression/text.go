@@ -144,10 +144,15 @@ func (s *Scope) captureNoOther(pattern *regexp.Regexp, first string) error {
 	if err != nil {
 		return err
 	}
-	for _, match := range pattern.FindAllStringSubmatch(text, mostCompared) {
+	const mend = "put a split before this connector, or begin the pattern with ^(?s:.*?) for the first"
+	matches := pattern.FindAllStringSubmatch(text, mostCompared+1)
+	for _, match := range matches {
 		if other := match[1]; other != "" && other != first {
-			return fmt.Errorf("the file has both %.60q and %.60q there; put a split before this connector, or begin the pattern with ^(?s:.*?) for the first", first, other)
+			return fmt.Errorf("the file has both %.60q and %.60q there; %s", first, other, mend)
 		}
+	}
+	if len(matches) > mostCompared {
+		return fmt.Errorf("the pattern matches more than %d times, too often to see that all are the same; %s", mostCompared, mend)
 	}
 	return nil
 }

@@ -14,7 +14,7 @@ import (
 // processes is how many share a rerun. Each spends most of its time waiting for the database.
 const processes = 3
 
-// RerunOnPostgreSQL runs those of the package's tests again that fit a pattern, with their stores on PostgreSQL.
+// RerunOnPostgreSQL reruns the package's tests that fit a pattern, with their stores on PostgreSQL.
 func RerunOnPostgreSQL(t *testing.T, pattern string, flags ...string) {
 	t.Helper()
 	if os.Getenv(PostgresVariable) != "" {
