@@ -188,3 +188,14 @@ func TestAnOutboxThatIsLinkedElsewhereMeanwhileIsClosed(t *testing.T) {
 	}
 	r.awaitReport(troubleOutbox.Name, "now leads to")
 }
+
+func TestThoseWhoHaveLoggedInLeaveRoomForLogins(t *testing.T) {
+	r := start(t, "max_sessions: 200")
+	var clients []client
+	for range 130 {
+		clients = append(clients, r.login("acme"))
+	}
+	for _, c := range clients {
+		r.wantListing(c, "/", "outbox")
+	}
+}

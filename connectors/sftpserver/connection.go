@@ -13,6 +13,7 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/waybill-flow/waybill/flow"
+	"github.com/waybill-flow/waybill/flow/plumbing/connlimit"
 )
 
 // A connection is a user who has logged in.
@@ -52,6 +53,7 @@ func (s *server) serve(ctx context.Context, socket net.Conn) {
 		return
 	}
 	bounded.loggedIn.Store(true)
+	connlimit.Release(socket) // from maxAllHandshakes; it still counts against max_connections
 	go ssh.DiscardRequests(requests)
 
 	c := &connection{account: s.accounts[conn.User()], ctx: ctx, program: string(conn.ClientVersion()), began: time.Now(), ended: make(chan struct{})}

@@ -24,6 +24,8 @@ const (
 	lockout = 10 * time.Minute
 	// maxHandshakes is how many connections from one address may be logging in at once.
 	maxHandshakes = 64
+	// maxAllHandshakes is the same for all addresses. The library sets aside up to 256 KiB for a packet that is only announced.
+	maxAllHandshakes = 2 * maxHandshakes
 	// maxTries counts each key that a client offers, and an agent may hold many.
 	maxTries     = 12
 	maxLoginKeys = 10_000

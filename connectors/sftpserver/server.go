@@ -103,7 +103,7 @@ func (c *connector) Listen(ctx context.Context, in flow.Intake) error {
 	running.Go(func() { s.sweepUntil(serving) })
 	running.Go(func() { s.pruneUntil(serving) })
 
-	limited := connlimit.Limit(listener, c.MaxConnections)
+	limited := connlimit.Limit(connlimit.Limit(listener, c.MaxConnections), maxAllHandshakes)
 	defer context.AfterFunc(ctx, func() { limited.Close() })()
 	for {
 		conn, err := limited.Accept()

@@ -22,6 +22,13 @@ func Limit(l net.Listener, n int) net.Listener {
 	return &listener{l, newLimiter(n)}
 }
 
+// Release stops counting a connection that a listener from Limit has returned, and leaves it open.
+func Release(c net.Conn) {
+	if limited, ok := c.(*conn); ok {
+		limited.release()
+	}
+}
+
 type listener struct {
 	net.Listener
 	*limiter
