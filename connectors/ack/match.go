@@ -73,7 +73,7 @@ func wordsOf(value expression.Data) (words []string) {
 }
 
 func (c *matcher) verdict(scope *expression.Scope, isEmpty bool) (flow.Verdict, error) {
-	refused, err := c.Refused.Holds(scope)
+	refused, err := c.Refused.HoldsAnywhere(scope)
 	if err != nil || refused {
 		return flow.AnswerRefuses, err
 	}

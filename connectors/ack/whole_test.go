@@ -27,6 +27,10 @@ func TestAnAnswerThatIsReadOnlyInPartAcceptsNothing(t *testing.T) {
 		{`key: 'capture(text, "^(?s:.*?)ID=(.)")'`, "\nID=a\nID=b", ""},
 		{`key: stem, refused: text contains "RJCT"`, "", "the answer is empty"},
 		{`key: stem, refused: ext == ".nak"`, "", ""},
+		{`key: stem, refused: 'xpath("//Sts") == "RJCT"'`, "<a><Sts>ACCP</Sts><Sts>ACCP</Sts></a>", ""},
+		{`key: stem, refused: 'xpath("//Sts") == "RJCT"'`, "<a><Sts>ACCP</Sts><Sts>RJCT</Sts></a>", `both "ACCP" and "RJCT"`},
+		{`key: stem, refused: 'xpath("(//Sts)[. = ''RJCT'']") == "RJCT"'`, "<a><Sts>ACCP</Sts><Sts>ACSC</Sts></a>", ""},
+		{`key: stem, refused: 'capture(text, "S=(.)") == "R"'`, "S=A\nS=R", `both "A" and "R"`},
 	} {
 		r := rig{enginetest.Start(t, fmt.Sprintf(file, c.keys), ack.Wait, ack.Match), t}
 		job, answer := r.Deliver("f/wait", "a.xml", "a"), r.Deliver("f/match", "a.ack", c.answer)

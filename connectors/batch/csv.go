@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -62,7 +63,7 @@ func (f csvFormat) check(m flow.Message) (found table, err error) {
 			err = errors.New("it is empty")
 		}
 		if err == nil {
-			err = checkFirstRow(head, first)
+			err = f.checkFirstRow(head, first)
 		}
 		if err == nil {
 			found.shape, found.columns = f.shape(first, rows.Comma), len(first)
@@ -100,9 +101,14 @@ func checkRow(rows *csv.Reader, header []string) error {
 	return nil
 }
 
-// checkFirstRow refuses a file in which the first row is not the one that a spreadsheet shows. head is the start of the file.
-func checkFirstRow(head []byte, first []string) error {
+var amount = regexp.MustCompile(`^\s*-?\d+[.,]\d\d\s*$`)
+
+// checkFirstRow refuses a file in which the first row is not the one that a spreadsheet shows, or is data
+// that would be dropped as a header. head is the start of the file.
+func (f csvFormat) checkFirstRow(head []byte, first []string) error {
 	switch {
+	case f.header && slices.ContainsFunc(first, amount.MatchString):
+		return errors.New("its first row has an amount, and so is no header; for such files set header: false")
 	case strings.HasPrefix(first[0], "sep="):
 		return errors.New("it begins with a sep= line, and not with a row")
 	case !bytes.ContainsRune(head, '\n') && bytes.ContainsRune(bytes.TrimSuffix(head, []byte("\r")), '\r'):

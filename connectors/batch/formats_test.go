@@ -89,6 +89,7 @@ func TestBadMembersAreRejected(t *testing.T) {
 		{"csv", "a", "a,b\n1\n", "line 2"},
 		{"csv", "a", "a,b\n1,\"2\n", "not valid CSV"},
 		{"csv", "a", "a,b\r1,2\r", "CR alone"},
+		{"csv", "a", "acme;7;19,90\nbolt;8;5,00\n", "set header: false"},
 		{"csv", "a", "a,b\n1,2\na,b\n3,4\n", "line 3 repeats the header"},
 		{"csv", "a", "\ufeffa,b\n1,2\n\ufeffa,b\n3,4\n", "line 3 repeats the header"},
 		{"csv", "a", "sep=;\na;b\n1;2\n", "sep= line"},

@@ -101,3 +101,25 @@ func TestAnAckThatHintsAtAFailureIsNone(t *testing.T) {
 		t.Errorf("got %+v, want the last alone", got)
 	}
 }
+
+func TestAnotherAccountIsAnotherRecipient(t *testing.T) {
+	recipient := func(keys string) string {
+		return buildSender(t, "{url: https://acme.example, %s}", keys).settings.Traits().Recipient
+	}
+	for _, c := range []struct {
+		keys    string
+		differs bool
+	}{
+		{"auth: {basic: {username: %s, password: p}}", true},
+		{"auth: {basic: {username: u, password: %s}}", false},
+		{"auth: {oauth2: {token_url: https://acme.example/t, client_id: %s, client_secret: s}}", true},
+		{"auth: {bearer: %s}", false},
+		{"headers: {x-tenant: %s}", true},
+		{"headers: {idempotency-key: %s}", true},
+		{"headers: {X-Api-Key: %s}", false},
+	} {
+		if differs := recipient(fmt.Sprintf(c.keys, "a")) != recipient(fmt.Sprintf(c.keys, "b")); differs != c.differs {
+			t.Errorf("%s: differs is %v", c.keys, differs)
+		}
+	}
+}

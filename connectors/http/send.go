@@ -47,11 +47,18 @@ func (s *sendSettings) Traits() flow.Traits {
 	return traits
 }
 
-// recipient is the URL, and the headers that a partner may tell a repeat by.
+// recipient is the URL, and what else may choose the partner's account or mark a repeat. A secret does
+// not count, since it is renewed for the same account.
 func (s *sendSettings) recipient() string {
 	parts := []string{s.URL.String()}
+	if basic := s.Auth.Basic; basic != nil {
+		parts = append(parts, "user "+basic.Username)
+	}
+	if oauth2 := s.Auth.OAuth2; oauth2 != nil {
+		parts = append(parts, "client "+oauth2.ClientID)
+	}
 	for name, value := range s.Headers {
-		if strings.EqualFold(name, "Idempotency-Key") || strings.Contains(value.String(), ".Step") {
+		if !isSecret(http.CanonicalHeaderKey(name)) || strings.Contains(value.String(), ".Step") {
 			parts = append(parts, strings.ToLower(name)+": "+value.String())
 		}
 	}

@@ -146,6 +146,9 @@ func (c *connector) fill(keys connectorKeys, site flow.Site) {
 		Discards:  c.Traits.Discards,
 		Processes: c.Type.Role == flow.RoleProcessor && !c.waits(), Wait: c.Traits.Wait, Remembers: c.Traits.Remembers > 0,
 	}
+	if c.Traits.Repeat == flow.RepeatDoubles && c.given.Get("resend").Get("max_attempts") == nil {
+		c.Rule.Resend.MaxAttempts = 1
+	}
 	if c.Rule.Delivers && !c.Rule.Mails {
 		c.Rule.Recipient = c.recipient()
 	}

@@ -55,7 +55,7 @@ type retryKeys struct {
 
 type resendKeys struct {
 	Interval    time.Duration `yaml:"interval" default:"10m" min:"1ms" doc:"Resend Interval: how long to wait for an ack."`
-	MaxAttempts int           `yaml:"max_attempts" default:"5" doc:"Max Attempts (async), counting the first send; 0 or less means for ever. Each resend has a fresh retry budget."`
+	MaxAttempts int           `yaml:"max_attempts" default:"5" doc:"Max Attempts (async), counting the first send; 0 or less means for ever. Each resend has a fresh retry budget. Where the partner could not tell a second copy from the first, it defaults to 1."`
 }
 
 func (k retryKeys) rule(repeat flow.Repeat) rules.Retry {

@@ -263,3 +263,13 @@ func TestAllDefaultWorkersStartOnlyOnceThePartnerAnswers(t *testing.T) {
 		})
 	}
 }
+
+func TestWhatCannotBeToldFromItsFirstCopyIsNotResent(t *testing.T) {
+	for keys, sends := range map[string]int{"": 5, ", doubles: true": 1, ", doubles: true, resend: {max_attempts: 3}": 3} {
+		r, out := start(t, usual("acks: true"+keys))
+		id := r.Deliver("f/in", "a", "")
+		r.Advance(flow.Day)
+		equal(t, keys, len(out.Sends()), sends)
+		equal(t, "status", r.Job(id).Status, record.StatusFailed)
+	}
+}

@@ -33,6 +33,16 @@ func (c Condition) Holds(s *Scope) (bool, error) {
 	return holds, nil
 }
 
+// HoldsAnywhere is Holds, but fails where false would rest on the first of several matches that differ.
+func (c Condition) HoldsAnywhere(s *Scope) (bool, error) {
+	if holds, err := c.Holds(s); holds || err != nil {
+		return holds, err
+	}
+	s.wantsSole = true
+	defer func() { s.wantsSole = false }()
+	return c.Holds(s)
+}
+
 // A Value is a setting that is computed from a message. The zero value gives null.
 type Value struct{ program }
 

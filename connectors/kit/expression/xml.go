@@ -20,7 +20,8 @@ func compileXPath(source string) (reading, error) {
 		}
 		other, err := s.findInXML("other "+source, func(d *xmlpath.Document) (string, error) { return path.Other(d, text) })
 		if err == nil && other != "" {
-			err = fmt.Errorf("the file has both %.60q and %.60q there; put a split before this connector, or write (%s)[1] for the first", text, other, source)
+			err = fmt.Errorf("the file has both %.60q and %.60q there; put a split before this connector, "+
+				"or write (%[3]s)[1] for the first, or (%[3]s)[. = 'X'] for any that is X", text, other, source)
 		}
 		return text, err
 	}, nil
