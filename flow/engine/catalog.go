@@ -90,7 +90,10 @@ func withIDs(declared *config.Node, names rules.Names) *config.Node {
 func wiringOf(cfg *config.Config, names rules.Names) rules.Wiring {
 	wiring := rules.Wiring{}
 	for _, n := range cfg.Nodes {
-		wire := rules.Wire{Next: names.IDs(n.Rule.Next), Links: names.IDs(n.Links)}
+		wire := rules.Wire{
+			Type: n.Type.Name, Next: names.IDs(n.Rule.Next), Links: names.IDs(n.Links),
+			OnError: names.IDs(n.Rule.OnError), Fallback: names.ID(n.Rule.Fallback),
+		}
 		if n.Type.Role != flow.RoleSource {
 			wire.Settings = shortDigest(n)
 		}

@@ -3,6 +3,8 @@ package engine_test
 import (
 	"strings"
 	"testing"
+
+	"github.com/waybill-flow/waybill/flow"
 )
 
 func TestAFileOnItsWayNeitherMissesNorRepeatsATargetWhenTheFlowIsRewired(t *testing.T) {
@@ -81,15 +83,6 @@ func TestAProcessorsOutputDoesNotMissATargetWhenTheFlowIsRewired(t *testing.T) {
 }
 
 func TestAFileOnItsWayTakesNoOtherFilesWayWhenTheFlowIsRewired(t *testing.T) {
-	// Each connector is "NAME TYPE KEYS".
-	wired := func(connectors string) string {
-		var lines []string
-		for connector := range strings.SplitSeq(connectors, "; ") {
-			words := append(strings.SplitN(connector, " ", 3), "")
-			lines = append(lines, words[0]+": {type: test."+words[1]+", "+words[2]+"}")
-		}
-		return flowFile(lines...)
-	}
 	const shared = "in receive next: mid; in2 receive next: mid; "
 	for name, c := range map[string]struct{ before, after, steps string }{
 		"a processor comes before it now": {
@@ -113,10 +106,10 @@ func TestAFileOnItsWayTakesNoOtherFilesWayWhenTheFlowIsRewired(t *testing.T) {
 			"in receive next: mid; mid process next: seal; seal process next: out; out send", "mid:succeeded seal:succeeded out:succeeded"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r, _ := start(t, wired(c.before))
+			r, _ := start(t, wiredInShort(c.before))
 			check(t, r.Pause(ctx, "f/mid", "ann"))
 			id := r.Deliver("f/in", "a", "")
-			must(r.Reload(ctx, r.Load(wired(c.after))))
+			must(r.Reload(ctx, r.Load(wiredInShort(c.after))))
 			check(t, r.Resume(ctx, "f/mid", "ann"))
 			r.Advance(minute)
 			equal(t, "steps", states(r.Job(id)), c.steps)
@@ -127,4 +120,85 @@ func TestAFileOnItsWayTakesNoOtherFilesWayWhenTheFlowIsRewired(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestRewiringAroundDetoursAndReplacedConnectors(t *testing.T) {
+	// mid refuses the file. It waits at the connector that is paused.
+	const mid = "mid send retry: {max_attempts: 1}, "
+	for name, c := range map[string]struct{ paused, before, after, steps string }{
+		"a fallback would repeat the ledger": {"mid",
+			"in receive next: [mid, led]; " + mid + "fallback: b; b send to: b; led send",
+			"in receive next: mid; " + mid + "fallback: b, next: led; b send to: b, next: led; led send",
+			"mid:superseded led:succeeded b:succeeded led:failed"},
+		"a fallback would miss the ledger": {"mid",
+			"in receive next: mid; " + mid + "fallback: b, next: led; b send to: b, next: led; led send",
+			"in receive next: [mid, led]; " + mid + "fallback: b; b send to: b; led send",
+			"mid:superseded b:succeeded led:failed"},
+		"a target becomes the fallback": {"mid",
+			"in receive next: [mid, b]; " + mid + "; b send", "in receive next: mid; " + mid + "fallback: b; b send",
+			"mid:superseded b:succeeded b:failed"},
+		"a target becomes the red path": {"mid",
+			"in receive next: [mid, b]; " + mid + "; b send", "in receive next: mid; " + mid + "on_error: b; b send",
+			"mid:failed b:succeeded b:failed"},
+		"a fallback is added": {"mid",
+			"in receive next: mid; " + mid, "in receive next: mid; " + mid + "fallback: b; b send", "mid:superseded b:succeeded"},
+		"a red path is added": {"mid",
+			"in receive next: mid; " + mid, "in receive next: mid; " + mid + "on_error: b; b send", "mid:failed b:succeeded"},
+		"the fallback is given to another source": {"b",
+			"in receive next: mid; in2 receive next: mid; " + mid + "fallback: b; b send to: b",
+			"in receive next: mid; in2 receive next: b; " + mid + "; b send to: other", "mid:superseded b:failed"},
+		"a red path would lose its end": {"b",
+			"in receive next: mid; " + mid + "on_error: b; b send to: b, next: led; led send",
+			"in receive next: mid; " + mid + "on_error: [b, led]; b send to: b; led send", "mid:failed b:succeeded led:failed"},
+		"the source is gone, and the target is another partner": {"b",
+			"in receive next: b; in2 receive next: led; b send to: b; led send", "in2 receive next: b; b send to: other", "b:failed"},
+		"the source is gone, and the target is the same": {"b",
+			"in receive next: b; in2 receive next: b; b send to: b", "in2 receive next: b; b send to: b", "b:succeeded"},
+		"crossed wires are put right": {"b",
+			"in receive next: b; in2 receive next: led; b send to: b; led send",
+			"in receive next: led; in2 receive next: b; b send to: b; led send", "b:failed"},
+		"a target moves, with another name and address": {"b",
+			"in receive next: b; b send to: b, next: led; led send", "in receive next: [b, new]; b send to: b; new send to: new",
+			"b:succeeded new:failed"},
+		"a chain becomes a fan further on": {"b",
+			"in receive next: b; b send to: b, next: c; c send to: c, next: led; led send",
+			"in receive next: b; b send to: b, next: [c, led]; c send to: c; led send", "b:succeeded c:succeeded led:succeeded"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r, _ := start(t, wiredInShort(c.before))
+			r.Partner("f/mid").Fails(flow.Denied)
+			paused := flow.At("f", c.paused)
+			check(t, r.Pause(ctx, paused, "ann"))
+			id := r.Deliver("f/in", "a", "")
+			must(r.Reload(ctx, r.Load(wiredInShort(c.after))))
+			check(t, r.Resume(ctx, paused, "ann"))
+			r.Advance(minute)
+			equal(t, "steps", states(r.Job(id)), c.steps)
+		})
+	}
+}
+
+func TestConfirmGoesOnAfterATargetThatRewiringWouldRepeat(t *testing.T) {
+	r, _ := start(t, wiredInShort("in receive next: a; a send to: a, next: b; b send to: b, next: c; c send"))
+	check(t, r.Pause(ctx, "f/b", "ann"))
+	id := r.Deliver("f/in", "a", "")
+	must(r.Reload(ctx, r.Load(wiredInShort("in receive next: b; a send to: a, next: c; b send to: b, next: a; c send"))))
+	check(t, r.Resume(ctx, "f/b", "ann"))
+	r.Advance(minute)
+	equal(t, "steps", states(r.Job(id)), "a:succeeded b:succeeded a:failed")
+	_, _ = r.Retry(ctx, byID(id)) // which is refused
+	must(r.Confirm(ctx, byID(r.Job(id).Steps[2].ID)))
+	r.Advance(minute)
+	equal(t, "steps", states(r.Job(id)), "a:succeeded b:succeeded a:succeeded c:succeeded")
+	equal(t, "sends to a", len(r.Partner("f/a").Sends()), 1)
+}
+
+// wiredInShort makes a flow file of connectors that are each written "NAME TYPE KEYS".
+func wiredInShort(connectors string) string {
+	var lines []string
+	for connector := range strings.SplitSeq(connectors, "; ") {
+		words := append(strings.SplitN(connector, " ", 3), "")
+		lines = append(lines, words[0]+": {type: test."+words[1]+", "+words[2]+"}")
+	}
+	return flowFile(lines...)
 }

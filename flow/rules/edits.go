@@ -47,7 +47,7 @@ func (m Machine) WentOut(s *record.Step) bool {
 	if s.State == record.Batched {
 		return s.InClosedBatch()
 	}
-	return m.Delivers && (s.State == record.Sending || MayHaveArrived(s)) || s.Cycle.Doubted
+	return (m.Delivers || m.Gone) && (s.State == record.Sending || MayHaveArrived(s)) || s.Cycle.Doubted
 }
 
 // GaveWholeFile says that a partner may have the step's message, which is no item. A step that was

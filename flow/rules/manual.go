@@ -56,7 +56,7 @@ func (m Machine) CanRetry(s *record.Step, o Order) error {
 	case !s.State.Unfinished() && s.Failure != nil && s.Failure.Next.NotInBulk && o.Selected == ByFilter && !o.Force:
 		return errors.New("it may be a second copy; if it is meant to go, give its ID, or add --force")
 	case s.State == record.Failed && s.Failure.Next.OneByOne && o.Selected != ByStep && !o.Force:
-		return errors.New("it may be an item that has gone out already; if you know that it is not, give the step's own ID, or add --force")
+		return errors.New("it may have gone out already, or must not go this way; if it is meant to go, give the step's own ID, or add --force")
 	}
 	return m.canSend(s, o)
 }

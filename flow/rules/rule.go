@@ -28,6 +28,8 @@ type Rule struct {
 	Matches, Remembers bool
 	// Delivers says that the connector is a target, and PassesAnswer is as in flow.Traits.
 	Delivers, PassesAnswer bool
+	// Gone says that it is not in the flow file, so it may have been a target.
+	Gone bool
 	// Recipient is a digest of whom a target delivers to, or zero.
 	Recipient uint32
 	// Processes says that the connector is a processor that makes outputs, which a wait does not.

@@ -57,8 +57,8 @@ func (b *batch) follow(s *stepRow, changes rules.Changes) {
 		b.dropRed(s)
 	}
 	var rewired rules.Rewiring
-	if changes.Via == record.ViaNext {
-		rewired = b.rewiring(s)
+	if rules.IsExit(changes.Via) {
+		rewired = b.rewiring(s, changes.Via)
 		changes.Queue = rewired.Next(changes.Queue)
 	}
 	if len(changes.Queue) > 0 {

@@ -23,7 +23,7 @@ type connectorQueue struct {
 
 // goneRule serves the steps of a connector that is not in the flow file. Nothing says that its partner
 // could tell a second copy from the first.
-var goneRule = &rules.Rule{Alerts: true, Retry: rules.Retry{FailOnUnknown: true}}
+var goneRule = &rules.Rule{Gone: true, Alerts: true, Retry: rules.Retry{FailOnUnknown: true}}
 
 func (b *batch) queueOf(connector flow.Address) *connectorQueue {
 	q := b.queues[connector]

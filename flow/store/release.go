@@ -142,7 +142,7 @@ func (b *batch) makeSteps(s *stepRow, out stagedOutput, hold *flow.Failure, repl
 		held := queue(s.address, record.ViaHeld)
 		b.follow(held, b.machine(held).Hold(&held.Step, *hold))
 	default:
-		rewired, paths := b.rewiring(s), out.To
+		rewired, paths := b.rewiring(s, record.ViaNext), out.To
 		if !out.Chosen {
 			paths = rewired.Next(paths)
 		}

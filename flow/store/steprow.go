@@ -32,8 +32,10 @@ type stepRow struct {
 	ReplayedAt int64 `cbor:"123,keyasint,omitempty"`
 	// ReplayAsked is the time of that request, in Unix nanoseconds.
 	ReplayAsked int64 `cbor:"124,keyasint,omitempty"`
-	// HeldUnder is the wiring for which the step has been held, so that a person's retry is not.
+	// HeldUnder is the wiring for which the step or one before it has been held, so that a person's retry is not.
 	HeldUnder rules.WiringID `cbor:"125,keyasint,omitempty"`
+	// MadeUnder is the wiring under which it was made, unless that is its job's.
+	MadeUnder rules.WiringID `cbor:"129,keyasint,omitempty"`
 	// FallbackOf are the steps that have fallen back on the way here, until a target has delivered or a person has been asked.
 	FallbackOf []string `cbor:"126,keyasint,omitempty"`
 	// ReliesOn are the steps of earlier copies whose outputs a processor's step has not made again. Those have its ID in ReliedOnBy.
@@ -194,8 +196,11 @@ func (b *batch) newStep(j *jobRow, from *stepRow, to flow.Address, via record.Vi
 		s.From, s.Splitter, s.Received = from.ID, from.Splitter, from.Received
 		s.lineage, s.KeptBy = b.lineageOf(from), from.KeptBy
 		s.AfterDelivery = b.machine(from).AfterDelivery(&from.Step, via)
-		s.Forked, s.Displaced = from.Forked, from.Displaced
+		s.Forked, s.Displaced, s.HeldUnder = from.Forked, from.Displaced, from.HeldUnder
 		s.FallbackOf = b.machine(from).FallbackOf(&from.Step, from.FallbackOf, via)
+		if now := b.store.wiringID(); now != j.Wiring {
+			s.MadeUnder = now
+		}
 		from.extendTrail(s)
 		if c.Error != nil && c.Item == from.Item {
 			from.RedSteps = append(from.RedSteps, s.ID)
