@@ -129,3 +129,23 @@ func TestAnAnswerForTwoFilesIsNotTakenForTheFirst(t *testing.T) {
 		}
 	}
 }
+
+func TestAnAnswerWaitsForADeliveredFileThatMayTakeItsKey(t *testing.T) {
+	for _, stuck := range []flow.Address{"f/copy", "f/wait"} {
+		file := strings.NewReplacer("next: [wait, copy]", "next: copy", "copy: {type: test.send}", "copy: {type: test.send, next: wait}").Replace(flowWith(""))
+		r := rig{enginetest.Start(t, file, ack.Wait, ack.Match, split.Connector), t}
+		yesterday := r.send("a")
+		r.answer("a ok")
+		if err := r.Pause(t.Context(), stuck, "ann"); err != nil {
+			t.Fatal(err)
+		}
+		today := r.send("a")
+		r.is(r.answer("a no"), "match", record.Retrying, "may be for a later file")
+		if err := r.Resume(t.Context(), stuck, "ann"); err != nil {
+			t.Fatal(err)
+		}
+		r.Advance(time.Minute)
+		r.is(yesterday, "wait", record.Succeeded)
+		r.is(today, "wait", record.Failed, "refused")
+	}
+}

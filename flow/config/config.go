@@ -67,7 +67,7 @@ type Node struct {
 	Links []flow.Address
 	// Answers is the connector whose waits this one answers, or "".
 	Answers flow.Address
-	// Approach is set for a wait: itself, and the connectors from the last delivery up to it.
+	// Approach is set for a wait: itself, and the targets and processors that lead to it.
 	Approach []flow.Address
 	// OnJobFailed hears once of each job of this source that ends with failures.
 	OnJobFailed flow.Address

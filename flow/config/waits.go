@@ -103,13 +103,10 @@ func (l *loader) getsWaitKeys(wait *connector) bool {
 }
 
 func (l *loader) markApproach(wait *connector) {
-	for c := range reach([]*connector{wait}, func(c *connector) []*connector {
-		if c.Delivers() {
-			return nil
+	for c := range reach([]*connector{wait}, l.leadingTo) {
+		if c.Type.Role != flow.RoleSource {
+			wait.Approach = append(wait.Approach, c.Address)
 		}
-		return l.leadingTo(c)
-	}) {
-		wait.Approach = append(wait.Approach, c.Address)
 	}
 	slices.Sort(wait.Approach)
 }

@@ -90,7 +90,16 @@ func (a *attempt) findWait(key string) (store.FoundWait, error) {
 			return wait, err
 		}
 	}
-	return wait, nil
+	if wait.Waiting || wait == (store.FoundWait{}) {
+		return wait, nil
+	}
+	later, err := st.ApproachingBetween(a.ctx, waiter.Approach, at, wait, a.Claim)
+	if err != nil {
+		return wait, err
+	} else if later != nil {
+		return wait, rules.MayBeForLater(key, later)
+	}
+	return st.FindWait(a.ctx, a.Claim, at, key) // one may have begun to wait meanwhile
 }
 
 // endListening lets the waits that are due end in silence, once RunOnce has worked all that the sources held.

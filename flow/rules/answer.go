@@ -25,6 +25,19 @@ func NoWaitFor(key string, at flow.Address) *flow.Failure {
 		WithHint("If the file is still on its way, retry once it is delivered. If it was not sent from here, or is past retention.payloads, cancel the answer.")
 }
 
+// MayBeAnswered says that a partner may have the file of a step that has yet to wait for its answer.
+func MayBeAnswered(s *record.Step) bool {
+	return s.Wait == nil && s.Error == nil && (s.AfterDelivery || MayHaveArrived(s))
+}
+
+// MayBeForLater is the failure of an answer whose key a later file may take, once that comes to wait.
+func MayBeForLater(key string, later *record.Step) *flow.Failure {
+	f := flow.Fail(flow.Temporary, "the answer to %q may be for a later file, %s (job %s), which is still at %s", key, flow.Line(later.Name), later.Job, later.Address()).
+		WithHint("Have that file go on, or cancel it.").ThenRetry()
+	f.AnswerKey = key
+	return f
+}
+
 // Answer applies an answer to the wait that has its key. evidence is the answer's payload, or nil.
 //
 // Answers come in any order, so a refusal wins over an acceptance that came before it and over one that comes after.

@@ -71,6 +71,8 @@ type FoundWait struct {
 	// Waiting says that the step has not ended.
 	Waiting bool
 	key     int64
+	// name is the file's, as the column has it.
+	name string
 }
 
 // Add takes an answer, or returns false if no step was found for it.
@@ -89,7 +91,8 @@ func (s *Store) FindWait(ctx context.Context, c *Claim, at flow.ConnectorID, key
 	_, own := parseID(c.Step)
 	for _, last := range []int64{jobKey(own) + MaxSteps, anyStep} {
 		var state record.StepState
-		found, err := s.readers.row(ctx, `SELECT id, state FROM steps WHERE id = (`+latestWait+`)`, args{string(at), hashOf(key), last}, &wait.key, &state)
+		found, err := s.readers.row(ctx, `SELECT id, state, name FROM steps WHERE id = (`+latestWait+`)`,
+			args{string(at), hashOf(key), last}, &wait.key, &state, &wait.name)
 		if found || err != nil {
 			wait.Waiting = state.Unfinished()
 			return wait, err
@@ -109,6 +112,32 @@ func (s *Store) SendingBetween(ctx context.Context, connectors []flow.ConnectorI
 	}
 	return s.readers.row(ctx, `SELECT id FROM steps WHERE connector IN (`+strings.Join(places, ", ")+`)
 		AND state = 'sending' AND state <> 'succeeded' AND +id > $1 AND +id <= $2 AND id <> $3 LIMIT 1`, values, new(int64))
+}
+
+// ApproachingBetween returns a step at one of the connectors whose file has yet to wait, and may take the key
+// from a wait that has ended. It arrived after that one, and no later than the answer of a claim. The key of such a
+// file is not known, so before at, where the waits are, only one of the same name counts.
+func (s *Store) ApproachingBetween(ctx context.Context, connectors []flow.ConnectorID, at flow.ConnectorID, wait FoundWait, c *Claim) (found *record.Step, _ error) {
+	const query = selectSteps + `WHERE id IN (SELECT id FROM steps WHERE connector = $1 AND state <> 'succeeded'
+		AND state IN ('queued', 'sending', 'retrying', $2, $3) AND id > $4 AND id <= $5 LIMIT $6) AND (name = $7 OR connector = $8)`
+	_, own := parseID(c.Step)
+	for _, connector := range connectors {
+		awaiting, failed := record.AwaitingAck, record.Failed
+		if connector == at { // those have their keys
+			awaiting, failed = record.Queued, record.Queued
+		}
+		values := args{string(connector), string(awaiting), string(failed), jobKey(wait.key) + MaxSteps, jobKey(own) - 1, Chunk, wait.name, string(at)}
+		err := s.readers.each(ctx, query, values, eachStep(func(step *stepRow) {
+			if rules.MayBeAnswered(&step.Step) {
+				s.label(step)
+				found = &step.Step
+			}
+		}))
+		if found != nil || err != nil {
+			return found, err
+		}
+	}
+	return nil, nil
 }
 
 // prefetched returns what op.steps needs for the steps that the answers are for.
