@@ -29,6 +29,12 @@ var templateFunctions = template.FuncMap{
 	"left":     leftOf,
 	"right":    rightOf,
 
+	"printf": printf,
+	"lt":     ordering(func(order int) bool { return order < 0 }),
+	"le":     ordering(func(order int) bool { return order <= 0 }),
+	"gt":     ordering(func(order int) bool { return order > 0 }),
+	"ge":     ordering(func(order int) bool { return order >= 0 }),
+
 	"date":      formatDate,
 	"parseDate": parseDate,
 	"addDays":   func(days int, t time.Time) time.Time { return t.AddDate(0, 0, days) },
@@ -71,6 +77,9 @@ func padding(width int, filler, text string) (string, error) {
 func padWithZeros(width int, v any) (string, error) {
 	text := textOf(v)
 	zeros, err := padding(width, "0", text)
+	if err == nil && text == "" {
+		return "", errors.New("the value to pad is empty; if that means zero, put `default 0` before pad")
+	}
 	if digits, negative := strings.CutPrefix(text, "-"); negative {
 		return "-" + zeros + digits, err
 	}

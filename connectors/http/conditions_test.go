@@ -1,6 +1,7 @@
 package http
 
 import (
+	"compress/gzip"
 	"fmt"
 	"io"
 	"net/http"
@@ -72,5 +73,20 @@ func TestAJudgedAnswerGoesOnWhole(t *testing.T) {
 	must(t, err)
 	if header := receipt.Output.Header; string(body) != m.Name || header["Order"] != "A1" || header[flow.UserHeader] != "" {
 		t.Errorf("got %s with %v", body, header)
+	}
+}
+
+func TestConditionsReadACompressedAnswer(t *testing.T) {
+	for encoding, want := range map[string]string{"gzip": "meets reject_if", "br": "only gzip is read"} {
+		partner := startPartner(t, func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("Content-Encoding", encoding)
+			packer := gzip.NewWriter(w)
+			fmt.Fprint(packer, strings.Repeat("ERROR ", 100))
+			packer.Close()
+		})
+		s := buildSender(t, `{url: "%s", reject_if: 'text contains "ERROR ERROR"'}`, partner.URL)
+		if _, err := s.Send(t.Context(), flowtest.Deliver(flowtest.Message("a", nil))); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v", encoding, err)
+		}
 	}
 }

@@ -1,9 +1,11 @@
 package expression
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
+	"unicode/utf8"
 
 	"github.com/expr-lang/expr"
 	"github.com/expr-lang/expr/ast"
@@ -38,7 +40,7 @@ const (
 var functions = []expr.Option{
 	expr.Function(toNumber, func(a ...any) (any, error) { return number(a[0]) }, new(func(any) any)),
 	expr.Function("string", func(a ...any) (any, error) { return stringOf(a[0]) }, new(func(any) string)),
-	expr.Function(ifNumber, func(a ...any) (any, error) { return numberIfAny(a[0]), nil }),
+	expr.Function(ifNumber, func(a ...any) (any, error) { return forOrdering(a[0]) }),
 	expr.Function(toReckon, func(a ...any) (any, error) { return forReckoning(a[0]), nil }),
 	expr.Function(toCalculate, func(a ...any) (any, error) { return calculate(a[0].(string), a[1], a[2]) }),
 	expr.Function(toSum, func(a ...any) (any, error) { return sum(a[0]) }),
@@ -94,8 +96,9 @@ func (b *binder) Visit(node *ast.Node) {
 		end, isFixed := n.To.(*ast.IntegerNode)
 		_, startIsFixed := n.From.(*ast.IntegerNode)
 		if b.texts[n.Node] && isFixed && (n.From == nil || startIsFixed) {
-			n.Node = readCall(textStart(end.Value))
+			n.Node = readCall(textStart(utf8.UTFMax * end.Value))
 		}
+		*node = call(toSlice, n.Node, cmp.Or[ast.Node](n.From, &ast.NilNode{}), cmp.Or[ast.Node](n.To, &ast.NilNode{}))
 	case *ast.BinaryNode:
 		b.search(node, n.Operator, n.Left, n.Right)
 	case *ast.BuiltinNode:

@@ -93,9 +93,14 @@ func TestValuesOfAMessageCompareAsWhatTheyAre(t *testing.T) {
 			`json.z == json.q`:          "false",
 			`json.q in 1..5`:            "true",
 			`json.l == json.m`:          "true",
+			`json.n in ["2", "02"]`:     "true",
 			`json.none == json.missing`: "true",
 			`json.none == json.n`:       "false",
 		})
+	wantResults(t, `{"a": "10000,00", "b": "500,00", "c": "2030-01-10", "d": "2030-01-02"}`, map[string]string{
+		`json.a > json.b`: `rejected: "10000,00" is not a number`,
+		`json.c > json.d`: "true",
+	})
 	wantResults(t, `<r><A>0.10</A><A>0.20</A><C>0.30</C></r>`, map[string]string{`xpath("sum(//A)") == xpath("//C")`: "true"})
 }
 
@@ -155,18 +160,21 @@ func TestJSON(t *testing.T) {
 
 func TestText(t *testing.T) {
 	wantResults(t, "HDR 0042 Zoë\nTRL 7\n", map[string]string{
-		`text[0:3] + text[4:8]`:                              "'HDR0042'",
-		`text startsWith "HDR" && !hasPrefix(text, "TRL")`:   "true",
-		`text contains "Zoë" && text not contains "Zoe"`:     "true",
-		`text matches "(?m)^TRL" && !(text matches "^TRL")`:  "true",
-		"capture(text, `ë\\nTRL (\\d+)`)":                    "'7'",
-		"capture(text, `TRL (\\d+)`) > 10":                   "false",
-		`capture(text, "(x)|HDR") + capture(text, "no(ne)")`: "''",
-		`capture(name, "-0*([0-9]+)")`:                       "'42'",
-		`capture(name, "(" + "[a-z]+" + ")/")`:               "'in'",
-		`split(text, "\n")[1]`:                               "'TRL 7'",
-		`header["total"] > 99`:                               "true",
-		`json.a`:                                             "rejected: cannot read the JSON at byte 0: invalid character 'H' at start of value",
+		`text[0:3] + text[4:8]`:                                   "'HDR0042'",
+		`text startsWith "HDR" && !hasPrefix(text, "TRL")`:        "true",
+		`text contains "Zoë" && text not contains "Zoe"`:          "true",
+		`text matches "(?m)^TRL" && !(text matches "^TRL")`:       "true",
+		"capture(text, `ë\\nTRL (\\d+)`)":                         "'7'",
+		"capture(text, `TRL (\\d+)`) > 10":                        "false",
+		`capture(text, "(x)|HDR") + capture(text, "no(ne)")`:      "''",
+		`capture(name, "-0*([0-9]+)")`:                            "'42'",
+		`capture(name, "(" + "[a-z]+" + ")/")`:                    "'in'",
+		`text[11:12] + text[13:16] + trim(text)[-1:] + name[99:]`: "'ëTRL7'",
+		`text[indexOf(text, "TRL"):lastIndexOf(text, " 7")]`:      "'TRL'",
+		`split(text, " ")[1:2]`:                                   "['0042']",
+		`split(text, "\n")[1]`:                                    "'TRL 7'",
+		`header["total"] > 99`:                                    "true",
+		`json.a`:                                                  "rejected: cannot read the JSON at byte 0: invalid character 'H' at start of value",
 	})
 }
 

@@ -16,6 +16,7 @@ import (
 	"github.com/expr-lang/expr/vm/runtime"
 
 	"github.com/waybill-flow/waybill/connectors/internal/decimal"
+	"github.com/waybill-flow/waybill/flow/plumbing/numeral"
 )
 
 // A number from a message stays a json.Number, with its digits, for as long as it is only passed along.
@@ -225,6 +226,15 @@ func numberIfAny(value any) any {
 		return n
 	}
 	return value
+}
+
+// forOrdering is numberIfAny, but refuses text that would be put in the wrong order.
+func forOrdering(value any) (any, error) {
+	n, err := number(value)
+	if text, _ := value.(string); err != nil && !numeral.InLocalForm(text) {
+		return value, nil
+	}
+	return n, err
 }
 
 // formatFloat keeps 15 digits, so that 3 * 19.99 is 59.97. It refuses a whole number that has lost digits.

@@ -45,7 +45,7 @@ func (p *program) compile(source string, env any, options ...expr.Option) error 
 	used := usage{names: map[string]bool{}, declared: map[string]bool{}}
 	ast.Walk(&tree.Node, &used)
 	reviewer, binder := new(reviewer), newBinder(used.declared)
-	options = slices.Concat(options, functions, []expr.Option{
+	options = slices.Concat(options, functions, characterFunctions, []expr.Option{
 		expr.Env(env), expr.Patch(reviewer), expr.Patch(reckoner{}), expr.Patch(binder),
 	})
 	p.compiled, err = expr.Compile(source, options...)

@@ -33,6 +33,9 @@ func (r *reviewer) comparison(n *ast.BinaryNode) {
 	switch {
 	case n.Operator == "in":
 		r.compare(&n.Left, n.Right)
+		if list, ok := n.Right.(*ast.ArrayNode); ok && isContent(n.Left) && !slices.ContainsFunc(list.Nodes, isNoText) {
+			n.Left = call("string", n.Left)
+		}
 		return
 	case isCountingXPath(n.Left) && isContent(n.Right), isCountingXPath(n.Right) && isContent(n.Left):
 		n.Left, n.Right = call(toNumber, n.Left), call(toNumber, n.Right)
@@ -69,6 +72,11 @@ func (r *reviewer) compare(subject *ast.Node, other ast.Node) {
 			r.err = fmt.Errorf(`ext includes the dot; write ".%s"`, value)
 		}
 	}
+}
+
+func isNoText(node ast.Node) bool {
+	_, isText := node.(*ast.StringNode)
+	return !isText
 }
 
 // isUntyped says that only the message shows whether node is a number.

@@ -3,6 +3,7 @@ package httpx
 import (
 	"bytes"
 	"cmp"
+	"compress/gzip"
 	"fmt"
 	"io"
 	"net/http"
@@ -61,7 +62,7 @@ func (a *Answer) evaluate(c Conditions) (rejected, accepted bool, err error) {
 	for name, values := range a.Header {
 		header[name] = strings.Join(values, ", ")
 	}
-	scope := expression.NewAnswerScope(a.ctx, a.exchange.request.Message, expression.Answer{Status: a.StatusCode, Header: header, Body: a.peek})
+	scope := expression.NewAnswerScope(a.ctx, a.exchange.request.Message, expression.Answer{Status: a.StatusCode, Header: header, Body: a.plainBody})
 	defer scope.Close()
 	var rejectErr error
 	// An API says {"success": false} of its outages too.
@@ -84,13 +85,34 @@ func isAboutTheServer(status int) bool {
 	return status > http.StatusInternalServerError
 }
 
+// plainBody is peek without the answer's Content-Encoding.
+func (a *Answer) plainBody() ([]byte, error) {
+	body, err := a.peek()
+	switch encoding := strings.ToLower(a.Header.Get("Content-Encoding")); {
+	case err != nil, len(body) == 0, encoding == "", encoding == "identity":
+		return body, err
+	case encoding != "gzip":
+		return nil, flow.Fail(flow.Rejected, "the answer has the Content-Encoding %.20q, and only gzip is read", encoding)
+	}
+	inflated, err := gzip.NewReader(bytes.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	return readJudged(inflated)
+}
+
 // peek returns the body, and leaves it to be read again.
 func (a *Answer) peek() ([]byte, error) {
-	body, err := io.ReadAll(io.LimitReader(a, int64(mostJudged)+1))
+	body, err := readJudged(a)
 	a.Body = struct {
 		io.Reader
 		io.Closer
 	}{io.MultiReader(bytes.NewReader(body), a.Body), a.Body}
+	return body, err
+}
+
+func readJudged(r io.Reader) ([]byte, error) {
+	body, err := io.ReadAll(io.LimitReader(r, int64(mostJudged)+1))
 	if err == nil && len(body) > int(mostJudged) {
 		err = flow.Fail(flow.Rejected, "the answer is over %s", mostJudged)
 	}
