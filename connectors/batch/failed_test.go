@@ -194,3 +194,18 @@ func TestABatchIsHeldWhereARewiredFlowWouldTakeItsMembersTwiceOrNever(t *testing
 		})
 	}
 }
+
+func TestAFallbackLeavesItsOpenBatchOnceTheFirstPartnerHasConfirmed(t *testing.T) {
+	s := start(t, flowFile("format: lines, wait: 1h", "api: {type: test.send, acks: true, fallback: gather, retry: {max_attempts: 1}}"))
+	s.Partner("f/api").Fails(flow.Temporary)
+	late := s.Deliver("f/api", "a", "a")
+	s.Deliver("f/api", "b", "b")
+	if err := s.Acks().Ack(t.Context(), s.Job(late).Steps[0].ID, flow.Receipt{}, nil); err != nil {
+		t.Fatal(err)
+	}
+	s.Advance(2 * time.Hour)
+	s.wantSent("b\n")
+	s.must(s.Retry, s.member(late).ID)
+	s.Advance(2 * time.Hour)
+	s.wantSent("b\n", "a\n")
+}

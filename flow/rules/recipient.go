@@ -20,13 +20,17 @@ func (m Machine) HoldRedirected(s *record.Step) (_ Changes, held bool) {
 	return m.Hold(s, *f), true
 }
 
-// HoldForestalled holds a step on a fallback's way that is about to deliver, although first has been delivered after all.
+// HoldForestalled holds a step on a fallback's way that is about to deliver or to go in a batch, although first has been
+// delivered after all.
 func (m Machine) HoldForestalled(s, first *record.Step) (_ Changes, held bool) {
-	if first.State != record.Succeeded || !m.Delivers || m.Mails {
+	if first.State != record.Succeeded || !m.SendsFiles() && m.Batch.IsZero() {
 		return Changes{}, false
 	}
 	f := flow.Fail(flow.Denied, "the partner of %s has confirmed the file since this fallback took over", first.Address()).MayRepeat().
 		WithHint("Retry to send it this way too. To go on without that, run: waybill confirm %s", s.ID)
+	if !m.Delivers {
+		f.Hint = "Retry to send it this way too, or cancel this step."
+	}
 	return m.holdWithoutRedPath(s, *f), true
 }
 

@@ -42,13 +42,16 @@ func (b *batch) machine(s *stepRow) rules.Machine { return b.queueOf(s.address).
 
 func (b *batch) apply(s *stepRow, change Transition) {
 	b.store.label(s)
-	wasFinished := !s.State.Unfinished()
+	wasFinished, wasSuperseded := !s.State.Unfinished(), s.State == record.Superseded
 	changes := change(b.machine(s), &s.Step)
 	goesOn := s.State.Unfinished() || len(changes.Queue) > 0
 	if wasFinished && goesOn && s.Error == nil {
 		b.doubtOtherVersions(s)
 	}
 	b.follow(s, changes)
+	if wasSuperseded && s.State == record.Succeeded {
+		b.holdForestalledMembers(s)
+	}
 }
 
 // follow saves a step that has just changed, with the steps and the alert that follow from that.

@@ -252,20 +252,3 @@ func (b *batch) sumUpQueues() {
 		b.news.Queues[connector] = q.QueueNews
 	}
 }
-
-// holdForestalled says whether it has held a fallback's step, because one that it stands in for has succeeded.
-func (b *batch) holdForestalled(s *stepRow) bool {
-	for _, id := range s.FallbackOf {
-		first := b.step(id)
-		if first == nil {
-			continue
-		}
-		b.store.label(first)
-		if changes, held := b.machine(s).HoldForestalled(&s.Step, &first.Step); held {
-			s.FallbackOf = nil
-			b.follow(s, changes)
-			return true
-		}
-	}
-	return false
-}
