@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"path"
+	"reflect"
 	"strings"
 	"text/template"
 	"time"
@@ -28,6 +29,8 @@ var templateFunctions = template.FuncMap{
 	"padRight": padRight,
 	"left":     leftOf,
 	"right":    rightOf,
+	"slice":    sliceOf,
+	"len":      lengthOf,
 
 	"printf": printf,
 	"lt":     ordering(func(order int) bool { return order < 0 }),
@@ -104,6 +107,40 @@ func leftOf(count int, v any) string {
 func rightOf(count int, v any) string {
 	characters := []rune(textOf(v))
 	return string(characters[len(characters)-min(max(count, 0), len(characters)):])
+}
+
+// inCharacters returns a text as a list of its characters, and any other value as it is. Go's slice and len count bytes.
+func inCharacters(v any) (_ reflect.Value, isText bool) {
+	value := reflect.ValueOf(v)
+	if value.Kind() != reflect.String {
+		return value, false
+	}
+	return reflect.ValueOf(strings.Split(value.String(), "")), true
+}
+
+func lengthOf(v any) (int, error) {
+	value, _ := inCharacters(v)
+	if value.Kind() != reflect.Slice && value.Kind() != reflect.Map {
+		return 0, fmt.Errorf("%.40q has no length", textOf(v))
+	}
+	return value.Len(), nil
+}
+
+func sliceOf(v any, bounds ...int) (any, error) {
+	value, isText := inCharacters(v)
+	if value.Kind() != reflect.Slice || len(bounds) > 2 {
+		return nil, errors.New("slice takes a text or a list, a start and perhaps an end")
+	}
+	within := []int{0, value.Len()}
+	copy(within, bounds)
+	if from, to := within[0], within[1]; from < 0 || from > to || to > value.Len() {
+		return nil, fmt.Errorf("%d to %d is out of range, since the length is %d", from, to, value.Len())
+	}
+	part := value.Slice(within[0], within[1]).Interface()
+	if isText {
+		return strings.Join(part.([]string), ""), nil
+	}
+	return part, nil
 }
 
 // checkLayout refuses the notations of other languages, which Go would copy as they are.

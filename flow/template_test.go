@@ -23,6 +23,8 @@ func TestTemplateFunctions(t *testing.T) {
 		`{{.Sequence | pad 6}} {{.Sequence | pad 2}} {{.Sequence | right 3}}`: "004712 4712 712",
 		`{{.Counter "shared"}}`: "1",
 		`{{printf "%.1f %07.2f %04d %5s %x" .Item.n "1.005" .Size .Item.n 255}}`: "-1.5 0001.01 0000 -1.50 ff",
+		`{{slice .Name 3 6}} {{slice .Name 6}} {{len .Stem}} {{len .Item}}`:      "Zoë .xml 6 3",
+		`{{slice .Name 3 11}}`:     "out of range, since the length is 10",
 		`{{printf "%d" .Item.n}}`:  `"-1.50" is no number for %d`,
 		`{{printf "%s %s" .Name}}`: "does not fit its values",
 		`{{gt "10000" "500"}} {{lt .Item.n 0}} {{ge "2030-01-02" "2030-01-10"}}`: "true true false",

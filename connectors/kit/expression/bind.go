@@ -25,6 +25,7 @@ var lookups = map[string]func(argument string) (reading, error){
 const (
 	toNumber    = "number"
 	ifNumber    = "_number"
+	ifTruth     = "_truth"
 	toReckon    = "_reckon"
 	toCalculate = "_calculate"
 	toSum       = "_sum"
@@ -41,6 +42,7 @@ var functions = []expr.Option{
 	expr.Function(toNumber, func(a ...any) (any, error) { return number(a[0]) }, new(func(any) any)),
 	expr.Function("string", func(a ...any) (any, error) { return stringOf(a[0]) }, new(func(any) string)),
 	expr.Function(ifNumber, func(a ...any) (any, error) { return forOrdering(a[0]) }),
+	expr.Function(ifTruth, func(a ...any) (any, error) { return truthIfAny(a[0]), nil }),
 	expr.Function(toReckon, func(a ...any) (any, error) { return forReckoning(a[0]), nil }),
 	expr.Function(toCalculate, func(a ...any) (any, error) { return calculate(a[0].(string), a[1], a[2]) }),
 	expr.Function(toSum, func(a ...any) (any, error) { return sum(a[0]) }),

@@ -8,6 +8,7 @@ import (
 	"reflect"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 	"unsafe"
 )
@@ -153,4 +154,15 @@ func stringOf(value any) (string, error) {
 		return value.Format(time.RFC3339Nano), nil
 	}
 	return fmt.Sprint(value), nil
+}
+
+// truthIfAny reads a truth value that a table or a careless API has written as text or as a number.
+func truthIfAny(value any) any {
+	switch value.(type) {
+	case string, json.Number:
+		if truth, err := strconv.ParseBool(strings.TrimSpace(fmt.Sprint(value))); err == nil {
+			return truth
+		}
+	}
+	return value
 }

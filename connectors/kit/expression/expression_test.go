@@ -98,8 +98,18 @@ func TestValuesOfAMessageCompareAsWhatTheyAre(t *testing.T) {
 			`json.none == json.n`:       "false",
 		})
 	wantResults(t, `{"a": "10000,00", "b": "500,00", "c": "2030-01-10", "d": "2030-01-02"}`, map[string]string{
-		`json.a > json.b`: `rejected: "10000,00" is not a number`,
-		`json.c > json.d`: "true",
+		`json.a > json.b`:      `rejected: "10000,00" is not a number`,
+		`json.c > json.d`:      "true",
+		`json.a > "500"`:       `rejected: "10000,00" is not a number`,
+		`"$90.00" > "$100.00"`: `rejected: "$90.00" is not a number`,
+		`replace(json.a, ",", ".") > replace(json.b, ",", ".")`: "true",
+		`json.a[0:5] > "500" && json.a[0:5] > 500`:              "true",
+		`let a = json.a[0:5]; a > json.b[0:3]`:                  "true",
+		`json.c > "2030-01-02" && name > "1"`:                   "true",
+	})
+	wantResults(t, `{"t": "TRUE", "f": "false", "z": 0, "e": "no stock"}`, map[string]string{
+		`json.t == true && json.f == false && json.z == false`: "true",
+		`json.e != false && json.none != false`:                "true",
 	})
 	wantResults(t, `<r><A>0.10</A><A>0.20</A><C>0.30</C></r>`, map[string]string{`xpath("sum(//A)") == xpath("//C")`: "true"})
 }

@@ -39,14 +39,20 @@ func (r *reviewer) comparison(n *ast.BinaryNode) {
 		return
 	case isCountingXPath(n.Left) && isContent(n.Right), isCountingXPath(n.Right) && isContent(n.Left):
 		n.Left, n.Right = call(toNumber, n.Left), call(toNumber, n.Right)
-	case !isUntyped(n.Left) || !isUntyped(n.Right):
-	case isEquality:
+	case isEquality && isUntyped(n.Left) && isUntyped(n.Right):
 		n.Left, n.Right = call(toEqual, n.Left, n.Right), &ast.BoolNode{Value: true}
-	default: // as text, "9" is more than "10"
-		n.Left, n.Right = call(ifNumber, n.Left), call(ifNumber, n.Right)
+		return
 	}
 	r.compare(&n.Left, n.Right)
 	r.compare(&n.Right, n.Left)
+	if !isEquality && !isFact(n.Left) && !isFact(n.Right) { // as text, "9" is more than "10"
+		n.Left, n.Right = call(ifNumber, n.Left), call(ifNumber, n.Right)
+	}
+}
+
+// isFact says that node is one of the names whose type does not depend on the message.
+func isFact(node ast.Node) bool {
+	return slices.Contains([]string{"name", "stem", "ext", "size", "status", "error.attempts"}, node.String())
 }
 
 func (r *reviewer) compare(subject *ast.Node, other ast.Node) {
@@ -58,6 +64,10 @@ func (r *reviewer) compare(subject *ast.Node, other ast.Node) {
 	case *ast.ArrayNode:
 		for _, member := range other.Nodes {
 			r.compare(subject, member)
+		}
+	case *ast.BoolNode:
+		if isContent(*subject) || isHeader(*subject) {
+			*subject = call(ifTruth, *subject)
 		}
 	case *ast.UnaryNode:
 		r.compare(subject, other.Node)
