@@ -105,7 +105,7 @@ var (
 	refusalLifted   = mutation{"flow/rules/answer.go", "s.State != record.Succeeded && !stillRefused(s):", "s.State != record.Succeeded:"}
 	refusesTwice    = mutation{"flow/rules/answer.go", "&& isNewRefusal(s, a, repeat):", ":"}
 	acceptanceFinal = mutation{"flow/rules/answer.go", "case s.State == record.Superseded:", "case s.State == record.Succeeded:"}
-	earlyIsStray    = mutation{"flow/rules/answer.go", "flow.Fail(flow.Temporary,", "flow.Fail(flow.Rejected,"}
+	earlyIsStray    = mutation{"flow/rules/answer.go", "return flow.Fail(flow.Temporary,", "return flow.Fail(flow.Rejected,"}
 	resendPassesOn  = mutation{"flow/rules/wait.go", "s.PassedOn, s.Checkpoint = true, nil", "s.Checkpoint = nil"}
 
 	keyShared       = mutation{"flow/rules/wait.go", "holder.ID == s.ID", "true"}

@@ -91,7 +91,8 @@ func (c *cluster) start() {
 	first <- true
 	holder := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		_, _ = io.Copy(io.Discard, r.Body)
-		node, _ := strconv.Atoi(r.Header.Get("Node"))
+		// Nodes that differed in any header but a secret would count as sending to different recipients.
+		node, _ := strconv.Atoi(strings.TrimPrefix(r.Header.Get("Api-Key"), "key-of-node-"))
 		if r.URL.Path == "/refuse" {
 			w.WriteHeader(http.StatusUnprocessableEntity)
 			return
@@ -120,7 +121,7 @@ func (c *cluster) start() {
 		c.configure(i, top,
 			"probe: {type: folder.receive, path: probe, poll: 100ms, settle: 0s, next: probed}",
 			"probed: {type: folder.send, path: "+c.dir+"/probed}",
-			fmt.Sprintf("hold: {type: http.receive, path: /hold, auth: none, next: held}\n      held: {type: http.send, url: '%s/hold', headers: {Node: '%d'}}", holder.URL, i),
+			fmt.Sprintf("hold: {type: http.receive, path: /hold, auth: none, next: held}\n      held: {type: http.send, url: '%s/hold', headers: {Api-Key: 'key-of-node-%d'}}", holder.URL, i),
 			fmt.Sprintf("refuse: {type: http.receive, path: /refuse, auth: none, next: refused}\n      refused: {type: http.send, url: '%s/refuse'}", holder.URL))
 	}
 	startTogether(c.nodes)
