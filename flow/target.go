@@ -45,7 +45,7 @@ type Receipt struct {
 }
 
 // An Overwriter is a target that replaces what it delivered before. The engine runs the steps of
-// one destination in arrival order, and supersedes an older one that comes after a newer one.
+// one destination in arrival order, and supersedes an older one that comes after a newer one. See Traits.MayKeepEach.
 type Overwriter interface {
 	// Destination returns "" if sending m replaces nothing.
 	Destination(m Message) string

@@ -92,6 +92,8 @@ type Traits struct {
 	Varies, ComparesBytes bool
 	// PassesAnswer says that a target sends the partner's answer down its blue path, in place of the message.
 	PassesAnswer bool
+	// MayKeepEach says that an Overwriter's partner may keep what is replaced, so an outdated step is held and not superseded.
+	MayKeepEach bool
 	// Discards says that a target drops its messages, which is no delivery.
 	Discards bool
 	// Recipient is the settings that say, beside Folders, who gets a target's messages and how they tell a repeat.

@@ -39,7 +39,7 @@ func (s *sendSettings) awaitsAck() bool      { return s.Ack == "callback" }
 func (s *sendSettings) passesResponse() bool { return s.Output == "response" }
 
 func (s *sendSettings) Traits() flow.Traits {
-	traits := flow.Traits{Workers: 96, ColdWorkers: 32, Acks: s.awaitsAck(), PassesAnswer: s.passesResponse()}
+	traits := flow.Traits{Workers: 96, ColdWorkers: 32, Acks: s.awaitsAck(), PassesAnswer: s.passesResponse(), MayKeepEach: true}
 	traits.Recipient = s.recipient()
 	if !s.marksRepeats() {
 		traits.Repeat = flow.RepeatDoubles
@@ -112,6 +112,21 @@ type sender struct {
 
 func newSender(s *sendSettings, env flow.Env) *sender {
 	return &sender{httpx.NewClient(&s.Settings), s, env, httpx.NewEndpoint(s.URL)}
+}
+
+// Destination implements flow.Overwriter, since a PUT replaces what its URL names (RFC 9110, 9.3.4).
+func (s *sender) Destination(m flow.Message) string {
+	if s.settings.Method != http.MethodPut {
+		return ""
+	}
+	if s.settings.URL.IsConstant() {
+		return m.Name // such a URL is often an inbox, where files of different names leave each other alone
+	}
+	address, err := s.endpoint.URL(m)
+	if err != nil {
+		return "" // Send reports it
+	}
+	return address.String()
 }
 
 // Send makes one request.

@@ -232,6 +232,8 @@ func (a *attempt) awaitDestination(m flow.Message) error {
 		switch lock, err := a.engine.store.LockDestination(a.ctx, a.Claim); {
 		case err != nil || lock == store.LockAcquired:
 			return asFailure(err)
+		case lock == store.LockOutdated && a.binding.Traits.MayKeepEach:
+			return rules.WouldOverwrite(a.Step)
 		case lock == store.LockOutdated:
 			return errOutdated
 		}

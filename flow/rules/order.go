@@ -38,3 +38,10 @@ func (b Barrier) HoldsUp(s *record.Step) bool {
 	heldAtSource := s.Cycle.Unknown && KindOf(s.Via).AwaitsIntake
 	return b.InDoubt && (s.Cycle.Doubted || heldAtSource)
 }
+
+// WouldOverwrite is why a step is held whose destination a later file has reached.
+func WouldOverwrite(step string) *flow.Failure {
+	return flow.Fail(flow.Rejected, "a later file has gone to the same address, and this one would replace it").
+		WithHint("If the later one makes it needless, cancel this step.").
+		WithCommand("To send it all the same", "waybill replay "+step).ForAPerson().MayRepeat()
+}
