@@ -1,6 +1,9 @@
 package flow
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // Parts lets a processor pass each part of a file only once, such as an interchange among several.
 type Parts interface {
@@ -35,9 +38,21 @@ type Part struct {
 type EarlierPart struct {
 	Job       string
 	SameBytes bool
-	// GivenUp has the headers of the outputs, made or relied on by the earlier copy, that were canceled, superseded or stopped. So this
-	// part may be their only copy that could still be delivered. If there are too many, it has only an empty one.
-	GivenUp []Header
+	// Copies are the earlier ones with the same bytes whose fate is known. What each of them has given up, this part may be the only one to bring.
+	Copies []EarlierCopy
 	// LetThrough says that the part is not new, and that a person has passed it with `retry --force` or by an edit.
 	LetThrough bool
+}
+
+// An EarlierCopy is one pass of a part.
+type EarlierCopy struct {
+	Step string
+	// GivenUp has the headers of the outputs that it made or relied on, and that were canceled, superseded or stopped.
+	// If there are too many, it has only an empty one.
+	GivenUp []Header
+}
+
+// LacksOutputs says that no earlier copy can be relied on to deliver all.
+func (p EarlierPart) LacksOutputs() bool {
+	return len(p.Copies) > 0 && !slices.ContainsFunc(p.Copies, func(c EarlierCopy) bool { return len(c.GivenUp) == 0 })
 }

@@ -47,38 +47,42 @@ type checker struct {
 	sum                           hash.Hash
 	summed                        *bufio.Writer
 	documents, envelopes          int
+	held                          *memory.Account
+	accounted                     int
 }
 
-func check(ctx context.Context, payload io.Reader, held *memory.Account) ([]*interchange, error) {
-	c := &checker{sum: sha256.New()}
-	c.summed = bufio.NewWriter(c.sum)
-	segments := edisyntax.NewReader(payload)
-	for accounted := 0; ; {
+func newChecker(held *memory.Account) *checker {
+	sum := sha256.New()
+	return &checker{sum: sum, summed: bufio.NewWriter(sum), held: held}
+}
+
+func (c *checker) read(ctx context.Context, segments *edisyntax.Reader) error {
+	for {
 		segment, err := segments.Next()
 		switch {
 		case err == nil:
 			c.take(segment)
 		case err == io.EOF: //nolint:errorlint // a wrapped io.EOF is a failure
 			c.cutShort()
-			return c.interchanges, nil
+			return nil
 		case isTextFault(err):
 			segments.Skip()
 			c.takeUnreadable(err, segments.Offset())
 		default:
-			return nil, err
+			return err
 		}
 		size := c.documents*memoryPerDocument + c.envelopes*memoryPerEnvelope
-		if size == accounted {
+		if size == c.accounted {
 			continue
 		}
 		if c.documents > maxDocuments || c.envelopes > maxEnvelopes {
-			return nil, flow.Fail(flow.Rejected, "the file has more than %s, or more than %s and groups",
+			return flow.Fail(flow.Rejected, "the file has more than %s, or more than %s and groups",
 				flow.Plural(maxDocuments, "document"), flow.Plural(maxEnvelopes, "interchange")).WithHint("Have it sent in parts.")
 		}
-		if err := errors.Join(ctx.Err(), held.Hold(ctx, size-accounted)); err != nil {
-			return nil, err
+		if err := errors.Join(ctx.Err(), c.held.Hold(ctx, size-c.accounted)); err != nil {
+			return err
 		}
-		accounted = size
+		c.accounted = size
 	}
 }
 

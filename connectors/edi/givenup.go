@@ -25,30 +25,42 @@ func (d documentName) whole() documentName {
 	return documentName{sender: d.sender, interchange: d.interchange}
 }
 
-func givenUpIn(earlier flow.EarlierPart) givenUp {
-	names := givenUp{}
-	for _, header := range earlier.GivenUp {
-		names[nameIn(header)] = true
+func (u *unwrapping) givenUpBy(earlier flow.EarlierCopy) givenUp {
+	names, known := u.givenUp[earlier.Step]
+	if !known {
+		names = givenUp{}
+		for _, header := range earlier.GivenUp {
+			names[nameIn(header)] = true
+		}
+		u.givenUp[earlier.Step] = names
 	}
 	return names
 }
 
-func (g givenUp) has(d documentName) bool { return g[d] || g[d.whole()] || g[documentName{}] }
+// isWanting says that every earlier copy has given a document up.
+func (u *unwrapping) isWanting(d documentName, earlier flow.EarlierPart) bool {
+	for _, c := range earlier.Copies {
+		if g := u.givenUpBy(c); !g[d] && !g[d.whole()] && !g[documentName{}] {
+			return false
+		}
+	}
+	return len(earlier.Copies) > 0
+}
 
-func (u *unwrapping) passesAnyOf(i *interchange, wanted givenUp) bool {
+func (u *unwrapping) passesAnyWanting(i *interchange, earlier flow.EarlierPart) bool {
 	for _, d := range i.sound() {
-		if u.passes(i, d) && wanted.has(i.nameOf(d)) {
+		if u.passes(i, d) && u.isWanting(i.nameOf(d), earlier) {
 			return true
 		}
 	}
 	return false
 }
 
-// passOnly marks the other documents of a repeat as having passed before.
-func (u *unwrapping) passOnly(i *interchange, wanted givenUp) {
+// passOnlyWanting marks the other documents of a repeat as having passed before.
+func (u *unwrapping) passOnlyWanting(i *interchange, earlier flow.EarlierPart) {
 	for _, g := range i.groups {
 		for n, d := range g.documents {
-			if g.fault == nil && d.fault == nil && u.passes(i, d) && !wanted.has(i.nameOf(d)) {
+			if g.fault == nil && d.fault == nil && u.passes(i, d) && !u.isWanting(i.nameOf(d), earlier) {
 				g.documents[n].passedBefore = true
 				u.passedBefore++
 			}

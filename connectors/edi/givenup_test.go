@@ -219,3 +219,17 @@ func TestAMendedCopyLeavesOutWhatAnEditHasBrought(t *testing.T) {
 	sends := r.Partner("f/erp").Sends()
 	same(t, "the last name", []string{sends[len(sends)-1].Name}, "in-0000003.edi")
 }
+
+func TestACanceledEditGivesUpNothingThatTheOriginalDelivered(t *testing.T) {
+	for name, original := range map[string]string{"saved anew": twoOrders, "mended": edited(twoOrders, "SE*3*0002", "SE*4*0002")} {
+		t.Run(name, func(t *testing.T) {
+			r := start(t, "x12")
+			erp := r.erpThatRefuses("PO-2")
+			first := r.receive(original)
+			erp.refused = nil
+			r.cancel(r.Edit("f/open", "f/open", first, strings.ReplaceAll(twoOrders, "~", "~\r\n")))
+			r.retry(r.is(r.receive(twoOrders), "open", record.Failed, "before it had delivered all").ID, true)
+			same(t, "booked", erp.booked, "PO-1", "PO-2")
+		})
+	}
+}

@@ -48,13 +48,8 @@ func (u *unwrapping) markRepeatedDocuments(interchanges []*interchange) error {
 	if err != nil {
 		return err
 	}
-	byJob := map[string]givenUp{}
 	for n, d := range documents {
-		first := earlier[n]
-		if byJob[first.Job] == nil {
-			byJob[first.Job] = givenUpIn(first)
-		}
-		if first.SameBytes && !byJob[first.Job].has(names[n]) {
+		if earlier[n].SameBytes && !u.isWanting(names[n], earlier[n]) {
 			d.passedBefore = true
 			u.passedBefore++
 		}

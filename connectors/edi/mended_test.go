@@ -106,3 +106,37 @@ func TestABadMemberFailsBeforeItJoinsTheBatch(t *testing.T) {
 	r.Deliver("f/gather", "third.edi", invoice)
 	holds(t, "the envelope", fmt.Sprint(r.sent("f/acme")), "GE*3*1~")
 }
+
+func TestARepeatedAcknowledgmentSettlesNoLaterFile(t *testing.T) {
+	r := start(t, "x12")
+	own := func(number int) string {
+		return edited(fromAcme(number, groupOf("IN", 1, order(1))), "ACME", "US  ", "US  ", "ACME")
+	}
+	answer := fromAcme(50, groupOf("FA", 1, a997("IN*1", "AK9*A*1*1*1")))
+	first := r.Deliver("f/wrap", "first", own(1))
+	r.receive(answer)
+	r.is(first, "wait", record.Succeeded)
+	second := r.Deliver("f/wrap", "second", own(2))
+	r.is(r.receive(answer), "open", record.Succeeded, "not passed on")
+	r.is(second, "wait", record.AwaitingAck)
+	r.receive(edited(answer, "300106*1700", "300107*0900"))
+	r.is(second, "wait", record.Succeeded)
+}
+
+func TestAnAnswerThatCountsMoreDocumentsDoesNotAccept(t *testing.T) {
+	r := start(t, "x12")
+	job := r.Deliver("f/wrap", "invoice", invoice)
+	r.receive(fromAcme(1, groupOf("FA", 1, a997("IN*1", "AK9*A*5*5*5"))))
+	r.is(job, "wait", record.Failed, "it speaks of 5 documents")
+}
+
+func TestAnInterchangeThatIsTwiceInABatchGoesOnce(t *testing.T) {
+	r := start(t, "x12")
+	own := func(number int) string {
+		return edited(fromAcme(number, groupOf("IN", number, order(1))), "ACME", "US  ", "US  ", "ACME") + "\n"
+	}
+	for _, number := range []int{1, 1, 2} {
+		r.Deliver("f/gather", "own.edi", own(number))
+	}
+	same(t, "sent", r.sent("f/acme"), own(1)+own(2))
+}

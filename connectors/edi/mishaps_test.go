@@ -75,6 +75,10 @@ func TestAnInterchangeThatIsCutOffDoesNotSwallowTheNext(t *testing.T) {
 	unwrap := build(t, edi.Unwrap, "{split: none, repeat_window: 0s}")
 	for _, c := range []struct{ first, next string }{
 		{twoOrders, fromAcme(906, groupOf("PO", 18, order(3)))},
+		{twoOrders, edited(fromAcme(906, groupOf("PO", 18, order(3))), "*", "|", "~", "\n")},
+		{twoOrders, twoMessages},
+		{twoMessages, twoOrders},
+		{fromAcme(1, groupOf("PO", 1, binaryDocument(strings.Repeat("x", 300)))), twoOrders},
 		{twoMessages, edited(twoMessages, "R905", "R906")},
 		{twoMessages, "UNA:+.? '" + edited(twoMessages, "R905", "R906")},
 	} {
@@ -83,5 +87,16 @@ func TestAnInterchangeThatIsCutOffDoesNotSwallowTheNext(t *testing.T) {
 				same(t, "after "+c.first[:cut], unwrap(c.first[:cut]+lineEnd+c.next).passed, c.next)
 			}
 		}
+	}
+}
+
+func binaryDocument(content string) string {
+	return fmt.Sprintf("ST*275*0007~BIN*%d*%s~SE*3*0007~", len(content), content)
+}
+
+func TestAnInterchangeInsideASoundDocumentStaysItsContent(t *testing.T) {
+	r := process(t, edi.Unwrap, "{}", edited(fromAcme(1, groupOf("PO", 1, binaryDocument(twoOrders))), "IEA*1*000000001", "IEA*2*000000001"))
+	if len(r.passed) != 0 || len(r.causes) != 1 {
+		t.Errorf("%q passed, and %q failed", r.passed, r.causes)
 	}
 }

@@ -46,6 +46,8 @@ type unwrapping struct {
 	items, failed int
 	// passedBefore counts the documents that an earlier copy of their interchange has brought.
 	passedBefore int
+	// givenUp has what the steps of earlier copies have given up.
+	givenUp map[string]givenUp
 	// takeovers is made when the store first asks, which it does only after an earlier copy.
 	takeovers map[documentName]flow.Takeover
 	// acknowledged are the interchanges that it has written in answer, and verdicts what they say.
@@ -70,7 +72,7 @@ func (c *unwrapper) Process(ctx context.Context, m flow.Message, emit flow.Emit)
 	}
 	u := &unwrapping{
 		unwrapper: c, copier: copier{payload, edisyntax.NewReader(nil)}, ctx: ctx, input: m, emit: emit,
-		numbers: numbers{}, stem: strings.TrimSuffix(m.Name, path.Ext(m.Name)),
+		numbers: numbers{}, givenUp: map[string]givenUp{}, stem: strings.TrimSuffix(m.Name, path.Ext(m.Name)),
 	}
 	for _, i := range interchanges {
 		u.arrivals = append(u.arrivals, &arrival{interchange: i, refusal: c.refusalOf(i)})
@@ -131,16 +133,29 @@ func (c *unwrapper) passing(i *interchange) (n int) {
 	return n
 }
 
-// markRepeats finds the repeats. An interchange from which nothing passes is not remembered, so that it can come
-// again under its number once it is mended.
+// repeatKey is "" for an interchange from which nothing goes on, so that it can come again under its number once it is mended.
+func (u *unwrapping) repeatKey(a *arrival) string {
+	if a.refusal != nil || u.RepeatWindow == 0 {
+		return ""
+	}
+	if u.passing(a.interchange) > 0 {
+		return a.key()
+	}
+	for _, d := range a.sound() {
+		if u.answers(d) { // its number may be used again, but a repeat must not settle a later file
+			return fmt.Sprintf("%s, answers %x", a.key(), a.sum)
+		}
+	}
+	return ""
+}
+
 func (u *unwrapping) markRepeats() error {
 	var candidates []*arrival
 	var parts []flow.Part
 	for _, a := range u.arrivals {
-		if a.refusal != nil || u.RepeatWindow == 0 || u.passing(a.interchange) == 0 {
-			continue
+		if key := u.repeatKey(a); key != "" {
+			candidates, parts = append(candidates, a), append(parts, flow.Part{Key: key, SHA256: a.sum})
 		}
-		candidates, parts = append(candidates, a), append(parts, flow.Part{Key: a.key(), SHA256: a.sum})
 	}
 	if len(parts) == 0 {
 		return nil
@@ -153,10 +168,11 @@ func (u *unwrapping) markRepeats() error {
 	var mendable []*interchange
 	for n, a := range candidates {
 		switch first := earlier[n]; {
+		case first.LacksOutputs() && u.passing(a.interchange) == 0: // answers that were canceled count again
 		case first.SameBytes && first.LetThrough:
-			u.passOnly(a.interchange, givenUpIn(first))
+			u.passOnlyWanting(a.interchange, first)
 			mendable = append(mendable, a.interchange) // another copy may have brought some of those since
-		case first.SameBytes && u.passesAnyOf(a.interchange, givenUpIn(first)):
+		case first.SameBytes && u.passesAnyWanting(a.interchange, first):
 			a.refusal = flow.Fail(flow.Rejected, "%s: it repeats an interchange in job %s, which was canceled or stopped before it had delivered all its documents", a, first.Job).
 				WithHint("It was neither passed on nor acknowledged. If the others are not wanted, cancel this step. "+
 					"If some target has them already, retry their steps in the earlier job instead.").
@@ -165,13 +181,20 @@ func (u *unwrapping) markRepeats() error {
 			a.repeats = first.Job
 		case first.Job != "":
 			a.refusal = flow.Fail(flow.Rejected, "%s: %s has the control number of an interchange in job %s, and other bytes", a, a.header.Tag(), first.Job).
-				WithHint("It was neither passed on nor acknowledged. Ask the partner whether it is new.").
+				WithHint("It was neither passed on nor acknowledged. Ask the partner whether it is new.%s", u.keptNumberWarning()).
 				WithCommand("To let it through, even with documents that the first had", "waybill retry --force "+u.input.Step).ForAPerson()
 		case first.LetThrough || a.hasFlaws():
 			mendable = append(mendable, a.interchange)
 		}
 	}
 	return u.markRepeatedDocuments(mendable)
+}
+
+func (c *unwrapper) keptNumberWarning() string {
+	if c.Split != "none" || c.Format != "edi" {
+		return ""
+	}
+	return " It keeps its number, so make sure that your target will not drop it as a repeat."
 }
 
 func (u *unwrapping) emitAll() error {

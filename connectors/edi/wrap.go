@@ -35,7 +35,7 @@ func (c *wrapper) Process(ctx context.Context, m flow.Message, emit flow.Emit) e
 	case err != nil:
 		return err
 	case w == nil:
-		return c.passOn(m, enveloped, emit)
+		return c.passOn(ctx, m, enveloped, emit)
 	}
 	if err := w.number(m.Counters); err != nil {
 		return err
@@ -82,7 +82,7 @@ func (c *wrapper) examine(ctx context.Context, m flow.Message, held *memory.Acco
 	case first == nil:
 		return nil, nil, flow.Fail(flow.Rejected, "the file holds no document").WithHint("Cancel it.")
 	case first.Tag() == x12.interchange.header || first.Tag() == edifact.interchange.header:
-		enveloped, err := c.checkEnveloped(ctx, m.Payload, held)
+		enveloped, err := c.checkEnveloped(ctx, m, held)
 		return nil, enveloped, err
 	case !c.canWrap():
 		return nil, nil, flow.Fail(flow.Rejected, "the file has no envelope, and the connector cannot make one").
@@ -123,8 +123,8 @@ func firstSegment(payload flow.Payload) (first edisyntax.Values, err error) {
 }
 
 // checkEnveloped takes all of a file or none, since it must stay as it is.
-func (c *wrapper) checkEnveloped(ctx context.Context, file flow.Payload, held *memory.Account) ([]*interchange, error) {
-	payload, err := file.Open()
+func (c *wrapper) checkEnveloped(ctx context.Context, m flow.Message, held *memory.Account) ([]*interchange, error) {
+	payload, err := m.Payload.Open()
 	if err != nil {
 		return nil, err
 	}
@@ -138,7 +138,7 @@ func (c *wrapper) checkEnveloped(ctx context.Context, file flow.Payload, held *m
 		for f := range i.flaws() {
 			return nil, flow.Fail(flow.Rejected, "%s", f.cause).WithHint("Nothing of the file was passed on. Have it corrected.")
 		}
-		if seen[i.sum] {
+		if seen[i.sum] && m.Header[flow.CountHeader] == "" {
 			return nil, flow.Fail(flow.Rejected, "%s is in the file twice", i).WithHint("Nothing of the file was passed on. Have it corrected.")
 		}
 		seen[i.sum] = true
@@ -154,12 +154,35 @@ func (c *wrapper) checkEnveloped(ctx context.Context, file flow.Payload, held *m
 	return interchanges, nil
 }
 
-func (c *wrapper) passOn(m flow.Message, interchanges []*interchange, emit flow.Emit) error {
-	out, err := c.output(m, m.Name, interchanges)
+// passOn leaves out an interchange that two members of a batch have brought, since the others must not fail with it.
+func (c *wrapper) passOn(ctx context.Context, m flow.Message, interchanges []*interchange, emit flow.Emit) error {
+	var once []*interchange
+	seen := map[[32]byte]bool{}
+	for _, i := range interchanges {
+		if seen[i.sum] {
+			flow.Note(ctx, "%s is in the batch twice, and goes once", i)
+			continue
+		}
+		once, seen[i.sum] = append(once, i), true
+	}
+	out, err := c.output(m, m.Name, once)
 	if err != nil {
 		return err
 	}
-	out.Payload = m.Payload
+	if len(once) == len(interchanges) {
+		out.Payload = m.Payload
+		return emit(out)
+	}
+	payload, err := m.Payload.Open()
+	if err != nil {
+		return err
+	}
+	defer payload.Close()
+	var sections []io.Reader
+	for _, i := range once {
+		sections = append(sections, io.NewSectionReader(payload, i.start, i.end-i.start))
+	}
+	out.Body = io.MultiReader(sections...)
 	return emit(out)
 }
 

@@ -14,14 +14,14 @@ func GivenUp(s *record.Step) bool {
 }
 
 // RepeatedPart returns which of the earlier parts with its key a part of a step repeats, if any. They are oldest first. A person
-// can let through one with other bytes, and one of whose last copy something was given up.
+// can let through one with other bytes, and one of whose copies something was given up.
 func RepeatedPart(s *record.Step, earlier []flow.EarlierPart) flow.EarlierPart {
 	if len(earlier) == 0 {
 		return flow.EarlierPart{}
 	}
 	for _, part := range slices.Backward(earlier) {
 		if part.SameBytes {
-			s.Repeats, part.LetThrough = part.Job, len(part.GivenUp) > 0 && s.Cycle.LetThrough
+			s.Repeats, part.LetThrough = part.Job, part.LacksOutputs() && s.Cycle.LetThrough
 			return part
 		}
 	}

@@ -61,13 +61,15 @@ func (b *batch) reservePart(c *Claim, s *stepRow, part flow.Part, window time.Du
 		return b.now.Sub(p.At) >= window || p.ReservedBy != "" && p.ReservedBy != c.Attempt
 	})
 	var earlier []flow.EarlierPart
+	var copies []flow.EarlierCopy
 	for _, p := range passes {
 		if b.isEditOf(s, p.Step) { // the edit has taken its place, and its items are compared with those
 			continue
 		}
 		found := flow.EarlierPart{Job: JobOf(p.Step), SameBytes: p.SHA256 == part.SHA256}
-		if found.SameBytes && p.ReservedBy == "" {
-			found.GivenUp = b.givenUp(p.Step)
+		if found.SameBytes && p.ReservedBy == "" && b.step(p.Step) != nil {
+			copies = append(copies, flow.EarlierCopy{Step: p.Step, GivenUp: b.givenUp(p.Step)})
+			found.Copies = copies
 		}
 		earlier = append(earlier, found)
 	}
@@ -135,17 +137,13 @@ func (b *batch) takeOverOutputs(s *stepRow, earlier string, judge func(flow.Head
 	})
 }
 
-// givenUp is flow.EarlierPart.GivenUp for a processor's step. The parts of one file ask about the same few.
+// givenUp is flow.EarlierCopy.GivenUp for a processor's step. The parts of one file ask about the same few.
 func (b *batch) givenUp(step string) (outputs []flow.Header) {
 	if known, asked := b.givenUpAfter[step]; asked {
 		return known
 	}
 	defer func() { b.givenUpAfter[step] = outputs }()
-	processor := b.step(step)
-	if processor == nil {
-		return nil
-	}
-	for _, from := range append([]string{step}, processor.ReliesOn...) {
+	for _, from := range append([]string{step}, b.step(step).ReliesOn...) {
 		if made := b.step(from); made == nil || made.job.Counts.Canceled+made.job.Counts.Superseded+made.job.Counts.Failed == 0 {
 			continue
 		}

@@ -1,43 +1,32 @@
 package edisyntax
 
 import (
-	"bytes"
+	"io"
 	"regexp"
 )
 
-// isaLength is that of a padded ISA without its terminator.
-const isaLength = 105
+// headerStart is strict, so that no value such as VISA is taken for a header.
+var headerStart = regexp.MustCompile(`^(ISA\W0\d\W.{0,10}\W0\d\W|UNA\W{6,8}$|(UNA\W{6,8})?UNB\W(UNO|IAT)[A-Z]\W\d)`)
 
-// edifactStart is strict, so that no value is taken for a header.
-var edifactStart = regexp.MustCompile(`^(UNB\+UNO[A-Z]:[1-4]\+|UNA:\+[.,]\?[ *]$)`)
+// longestHeaderStart is more than headerStart can match.
+const longestHeaderStart = 32
 
-// headerInside returns where another interchange begins in a segment that was cut off, or 0.
-// text is all that stands before the next terminator.
-func (s *Syntax) headerInside(text []byte) int {
-	if s.Standard == X12 {
-		return s.isaInside(text)
-	}
-	for at := 1; at < len(text); at++ {
-		next := bytes.Index(text[at:], []byte("UN"))
-		if next < 0 {
-			break
+// FindHeaders returns where interchanges begin between start and end, whatever their separators.
+// A Reader sees only those that follow a whole segment, and not one that follows a cut.
+func FindHeaders(file io.ReaderAt, start, end int64) (offsets []int64, err error) {
+	r := NewReaderAt(file, start, end)
+	for r.fill(lookahead); len(r.unread) > 0; r.Skip() {
+		header := headerStart.Find(r.unread[:min(len(r.unread), longestHeaderStart)])
+		if header == nil {
+			continue
 		}
-		at += next
-		if edifactStart.Match(text[at:]) {
-			return at
+		if r.offset > start {
+			offsets = append(offsets, r.offset)
 		}
+		r.advance(len(header) - 1) // past the UNB that belongs to a UNA
 	}
-	return 0
-}
-
-func (s *Syntax) isaInside(text []byte) int {
-	at := len(text) - isaLength
-	if at <= 0 {
-		return 0
+	if r.sourceErr != io.EOF { //nolint:errorlint // a wrapped io.EOF is a failure
+		return nil, r.sourceErr
 	}
-	isa := text[at:]
-	if !bytes.HasPrefix(isa, []byte("ISA"+s.Element)) || bytes.Count(isa, []byte(s.Element)) != 16 {
-		return 0
-	}
-	return at
+	return offsets, nil
 }

@@ -168,7 +168,7 @@ func (r *jsonReader) readDocument(first json.Token) error {
 			return err
 		}
 		if name != "segments" {
-			return r.failure(r.decoder.Decode(new(json.RawMessage)))
+			return faultf(`%v, and has the key %.40q`, errNoDocument, name)
 		}
 		list, err := r.token()
 		if err != nil {

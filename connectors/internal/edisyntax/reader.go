@@ -50,6 +50,13 @@ func NewReader(source io.Reader) *Reader {
 	return &Reader{source: source, buffer: make([]byte, bufferSize)}
 }
 
+// NewReaderAt reads the stretch of a file from start to end as if it were all, but gives offsets in the file.
+func NewReaderAt(file io.ReaderAt, start, end int64) *Reader {
+	r := NewReader(io.NewSectionReader(file, start, end-start))
+	r.offset = start
+	return r
+}
+
 // Reset has r read a part of an interchange whose syntax is known.
 func (r *Reader) Reset(source io.Reader, syntax *Syntax) {
 	*r = Reader{source: source, syntax: syntax, buffer: r.buffer, joined: r.joined}
@@ -150,10 +157,6 @@ func (r *Reader) readSegment() ([]byte, error) {
 	end := bytes.Index(r.unread, []byte(r.syntax.Terminator))
 	if end >= 0 {
 		data := bytes.TrimRight(r.unread[:end], "\r")
-		if at := r.syntax.headerInside(data); at > 0 {
-			r.advance(at)
-			return bytes.TrimRight(data[:at], "\r\n"), nil
-		}
 		if !hasLineEnd(data) && !r.syntax.endsReleased(data) {
 			r.advance(end + len(r.syntax.Terminator))
 			r.skipLineEnd()
