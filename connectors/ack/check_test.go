@@ -39,6 +39,9 @@ func TestCheck(t *testing.T) {
 		{"within: 4h", "within: 4h, on_silence: resend, resend: {interval: 1h}", "resend.interval does nothing"},
 		{"next: wait}\n      wait: {", "}\n      wait: {on_silence: resend, ", "nothing could be sent again"},
 		{"within: 4h}", "within: 4h}\n      other: {type: ack.wait, key: name, within: 4h, on_silence: succeed}", "a refusal would be taken for silence"},
+		{"next: wait}\n      wait: {", "next: rows}\n      rows: {type: split, format: lines, next: wait}\n      wait: {on_silence: resend, ", "with f/rows between"},
+		{"next: wait}\n      wait: {", "next: [wait, also]}\n      also: {type: ack.wait, key: name, within: 1h}\n      wait: {on_silence: resend, ", "has answered at f/also"},
+		{"next: wait}\n      wait: {", "next: [label, copy]}\n      copy: {type: discard}\n      label: {type: set, ref: name, next: wait}\n      wait: {on_silence: resend, ", ""},
 		{"type: ack.match, for: wait, key: text", "type: folder.send, path: ./replies", "no connector answers f/wait"},
 	} {
 		path := filepath.Join(t.TempDir(), "flows.yaml")

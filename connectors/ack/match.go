@@ -84,7 +84,7 @@ func (c *matcher) verdict(scope *expression.Scope, isEmpty bool) (flow.Verdict, 
 	if c.Accepted.IsZero() {
 		return flow.AnswerAccepts, nil
 	}
-	accepted, err := c.Accepted.Holds(scope)
+	accepted, err := c.Accepted.HoldsThroughout(scope)
 	if err != nil || accepted {
 		return flow.AnswerAccepts, err
 	}

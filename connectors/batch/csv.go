@@ -133,7 +133,8 @@ func (f csvFormat) delimiterOf(head []byte) rune {
 	}
 	most := ','
 	for _, candidate := range ";\t|" {
-		if counts[candidate] > counts[most] {
+		// In a tie the comma loses, since it is the one that stands in values, as in Bolt;19,90.
+		if counts[candidate] > 0 && counts[candidate] >= counts[most] {
 			most = candidate
 		}
 	}

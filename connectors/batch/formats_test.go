@@ -62,6 +62,7 @@ func TestTextFormats(t *testing.T) {
 		{"format: json", []string{"1"}, "[1]\n"},
 		{"format: csv", []string{mark + "a,b\r\n1,2", mark + "\"a\",b\r\n\"3\n3\",007\r\n", "a,b"}, mark + "a,b\r\n1,2\r\n\"3\n3\",007\r\n"},
 		{"format: csv", []string{"\"x,y\nz\";b\n1,5;\"2\"\n", "\"x,y\nz\";b\n3;4"}, "\"x,y\nz\";b\n1,5;\"2\"\n3;4\n"},
+		{"format: csv, header: false", []string{"Acme;100", "Bolt;19,90"}, "Acme;100\nBolt;19,90\n"},
 		{"format: csv, header: false, delimiter: tab", []string{"1,,\t2", "3\t4"}, "1,,\t2\n3\t4\n"},
 	} {
 		var members []flow.Message

@@ -41,7 +41,8 @@ func TestAnOvertakenPutReplacesNoLaterFileUnasked(t *testing.T) {
 			r.Deliver("f/out", c.laterName, "new")
 			r.Advance(time.Hour)
 
-			if step := r.Job(old).Steps[0]; c.isHeld {
+			if c.isHeld {
+				step := r.Job(old).Steps[0]
 				if step.State != record.Failed || !strings.Contains(step.Failure.Cause, "a later file") || calls.Load() != 2 {
 					t.Fatalf("after %d requests the old file is %s: %v", calls.Load(), step.State, step.Failure)
 				}

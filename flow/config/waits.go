@@ -78,6 +78,9 @@ func (l *loader) checkWaitPlace(c *connector) {
 	if c.Rule.Wait.OnSilence == flow.SilenceResends && !delivered {
 		l.Errorf(c.given.Nearest("on_silence").Place, "no target leads to %s, so nothing could be sent again; name it in the next of the target that sends the file", c.Address)
 	}
+	if c.Rule.Wait.OnSilence == flow.SilenceResends && delivered {
+		l.checkSoleWait(c)
+	}
 	switch {
 	case slices.ContainsFunc(l.connectors, func(other *connector) bool { return other.Answers == c.Address }):
 	case c.Rule.ActsOnSilence():
@@ -85,6 +88,50 @@ func (l *loader) checkWaitPlace(c *connector) {
 	default:
 		l.Warnf(c.Place, "no connector answers %s, so each of its files would meet silence; add one, such as an ack.match with for: %s", c.Address, c.Address.Name())
 	}
+}
+
+// checkSoleWait makes sure that a delivery has no wait beside this one, whose answer would show that the partner has the file.
+func (l *loader) checkSoleWait(wait *connector) {
+	way := reach(l.leadingTo(wait), func(c *connector) []*connector {
+		if c.Delivers() {
+			return nil
+		}
+		return l.leadingTo(c)
+	})
+	at := wait.given.Nearest("on_silence").Place
+	for _, c := range l.connectors {
+		if !way[c] {
+			continue
+		}
+		if !c.Delivers() && !c.waits() && !c.Traits.KeepsPayload && c.Type.Role != flow.RoleSource {
+			l.Errorf(at, "with %s between the target and this wait, a file could be sent again after its partner has answered; "+
+				"put it before the target, or remove on_silence", c.Address)
+			return
+		}
+		if other := l.waitBeside(wait, c, way); other != nil {
+			l.Errorf(at, "a file could be sent again after its partner has answered at %s; keep one of the two waits, or remove on_silence", other.Address)
+			return
+		}
+	}
+}
+
+// waitBeside returns a wait off the way to which c's next leads without a further delivery, or nil.
+func (l *loader) waitBeside(wait, c *connector, way map[*connector]bool) *connector {
+	if len(c.Rule.Next) < 2 {
+		return nil
+	}
+	reached := reach(c.blueSuccessors(), func(later *connector) []*connector {
+		if later.Delivers() || later == wait {
+			return nil
+		}
+		return later.blueSuccessors()
+	})
+	for _, other := range l.connectors {
+		if reached[other] && other.waits() && other != wait && !way[other] {
+			return other
+		}
+	}
+	return nil
 }
 
 // getsWaitKeys looks no further back than a batch, which keeps only the headers that its members share.
@@ -121,6 +168,12 @@ func (l *loader) markAnswerers(wait *connector) {
 	}
 	for _, c := range matchers {
 		wait.Rule.MatchedBy = append(wait.Rule.MatchedBy, c.Address)
+	}
+	for c := range reach(matchers, func(c *connector) []*connector {
+		// What comes to a wait, or to a target that passes its partner's answer on, is a file of ours.
+		return slices.DeleteFunc(slices.Clone(l.leadingTo(c)), func(from *connector) bool { return from.Traits.PassesAnswer || from.waits() })
+	}) {
+		c.Rule.CarriesAnswers = true
 	}
 	slices.Sort(wait.Rule.AnsweredBy)
 }

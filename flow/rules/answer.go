@@ -76,7 +76,7 @@ func (m Machine) AnswerContradicts(s *record.Step, a flow.Answer) (report record
 	return record.Notice{Type: record.NoticeReported, Connector: s.ConnectorID, Kind: record.ReportLateAck, Name: s.Name, Failure: *f}, true
 }
 
-// refuseIfIncomplete makes a refusal of an answer that accepts fewer documents than were sent under its key, or others.
+// refuseIfIncomplete makes a refusal of an answer that accepts other documents than were sent under its key, or fewer or more.
 func refuseIfIncomplete(w *record.Wait, a flow.Answer) flow.Answer {
 	if a.Verdict != flow.AnswerAccepts {
 		return a
@@ -92,6 +92,9 @@ func refuseIfIncomplete(w *record.Wait, a flow.Answer) flow.Answer {
 		case a.Documents > 0 && a.Documents < key.Documents:
 			a.Verdict = flow.AnswerRefuses
 			a.Reason = fmt.Sprintf("it accepts only %d of the %d documents that were sent as %s", a.Documents, key.Documents, key.Key)
+		case key.Documents > 0 && a.Documents > key.Documents:
+			a.Verdict = flow.AnswerRefuses
+			a.Reason = fmt.Sprintf("it speaks of %d documents, and %s has %d", a.Documents, key.Key, key.Documents)
 		}
 	}
 	return a
@@ -148,6 +151,15 @@ func (m Machine) refuse(s *record.Step, a record.LinkedAnswer, evidence []byte) 
 	// The refusal is an outcome of the job, even if the blue path has gone on since an acceptance.
 	s.PassedOn, s.HandedOn = s.PassedOn || s.HandedOn, false
 	return m.throw(s, flow.Failure{Class: flow.Rejected, Wait: flow.WaitRefused, Cause: refusalCause(a), Hint: hintRefused})
+}
+
+// HoldAfterRefusal holds a step on the blue path of a wait whose file has been refused since, unless it has begun.
+func (m Machine) HoldAfterRefusal(s *record.Step) Changes {
+	if !s.State.Waiting() && !s.InOpenBatch() || !m.sends(s) {
+		return Changes{}
+	}
+	return m.holdWithoutRedPath(s, *flow.Fail(flow.Denied, "the partner has refused the file since its acceptance brought it here").MayRepeat().
+		WithHint("Retry this step if the file is to go on all the same. Otherwise cancel it."))
 }
 
 func refusalCause(a record.LinkedAnswer) string {

@@ -113,7 +113,7 @@ func (b *batch) inherit(next, from *stepRow) {
 		next.ReplayedAt = b.lastJobNumber()<<stepBits + MaxSteps
 		next.ReplayAsked = b.now.UnixNano()
 	}
-	if changes, ended := b.machine(next).Inherit(&next.Step, &from.Step); ended {
+	if changes, changed := b.machine(next).Inherit(&next.Step, &from.Step); changed {
 		b.follow(next, changes)
 	}
 }

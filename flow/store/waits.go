@@ -183,10 +183,25 @@ func (b *batch) answer(s *stepRow, answers *Answers) *flow.Failure {
 			b.notice(report)
 		}
 		heard := record.LinkedAnswer{Answer: a.Answer, Job: s.Job, Step: s.ID, Name: s.Name, SHA256: answers.SHA256}
-		b.follow(wait, b.machine(wait).Answer(&wait.Step, heard, answers.Evidence))
-		s.Answered = append(s.Answered, record.LinkedAnswer{Answer: a.Answer, At: b.now, Job: wait.Job, Step: wait.ID, Name: wait.Name})
+		changes := b.machine(wait).Answer(&wait.Step, heard, answers.Evidence)
+		b.follow(wait, changes)
+		if changes.Throws() && wait.PassedOn {
+			b.holdBluePath(wait)
+		}
+		taken := wait.Wait.Answers[len(wait.Wait.Answers)-1].Answer
+		s.Answered = append(s.Answered, record.LinkedAnswer{Answer: taken, At: b.now, Job: wait.Job, Step: wait.ID, Name: wait.Name})
 	}
 	return nil
+}
+
+// holdBluePath stops what has yet to follow from an acceptance that the partner has taken back.
+func (b *batch) holdBluePath(wait *stepRow) {
+	b.eachOpenStepAfter(wait.ID, func(s, first *stepRow) bool {
+		if first.Via == record.ViaNext {
+			b.follow(s, b.machine(s).HoldAfterRefusal(&s.Step))
+		}
+		return true
+	})
 }
 
 // lastDelivery returns the step at the last target on the path that led to s, or nil.

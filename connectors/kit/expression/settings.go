@@ -34,13 +34,23 @@ func (c Condition) Holds(s *Scope) (bool, error) {
 }
 
 // HoldsAnywhere is Holds, but fails where false would rest on the first of several matches that differ.
-func (c Condition) HoldsAnywhere(s *Scope) (bool, error) {
-	if holds, err := c.Holds(s); holds || err != nil {
+func (c Condition) HoldsAnywhere(s *Scope) (bool, error) { return c.holdsIfFirstSuffices(s, true) }
+
+// HoldsThroughout is Holds, but fails where true would rest on the first of several matches that differ.
+func (c Condition) HoldsThroughout(s *Scope) (bool, error) { return c.holdsIfFirstSuffices(s, false) }
+
+// holdsIfFirstSuffices lets the first of differing matches decide only if it gives that result.
+func (c Condition) holdsIfFirstSuffices(s *Scope, result bool) (bool, error) {
+	s.wantsSole = true
+	holds, notSole := c.Holds(s)
+	s.wantsSole = false
+	if notSole == nil {
+		return holds, nil
+	}
+	if holds, err := c.Holds(s); holds == result || err != nil {
 		return holds, err
 	}
-	s.wantsSole = true
-	defer func() { s.wantsSole = false }()
-	return c.Holds(s)
+	return false, notSole
 }
 
 // A Value is a setting that is computed from a message. The zero value gives null.
