@@ -32,6 +32,8 @@ const (
 type Part struct {
 	Key    string
 	SHA256 [32]byte
+	// OnlyAsks says that it will not pass, so it is not remembered.
+	OnlyAsks bool
 }
 
 // An EarlierPart is the one that a part repeats. Without a Job, or with LetThrough, the part is to pass.

@@ -41,7 +41,7 @@ func check(ctx context.Context, payload flow.PayloadReader, held *memory.Account
 
 // cuts returns where other interchanges begin inside a faulty one. What a sound document holds is only its content.
 func (i *interchange) cuts(payload io.ReaderAt) ([]int64, error) {
-	if i.fault == nil || i.header == nil {
+	if i.fault == nil {
 		return nil, nil
 	}
 	headers, err := edisyntax.FindHeaders(payload, i.start, i.end)

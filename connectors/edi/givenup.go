@@ -86,7 +86,7 @@ func (u *unwrapping) takeover(earlier flow.Header) flow.Takeover {
 func (u *unwrapping) findTakeovers() map[documentName]flow.Takeover {
 	found := map[documentName]flow.Takeover{}
 	for _, a := range u.arrivals {
-		if a.refusal != nil || a.repeats != "" {
+		if a.refusal != nil || a.repeats != "" || a.fault != nil {
 			continue
 		}
 		whole := documentName{sender: a.from.String(), interchange: short(a.number)}

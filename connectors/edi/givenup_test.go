@@ -233,3 +233,11 @@ func TestACanceledEditGivesUpNothingThatTheOriginalDelivered(t *testing.T) {
 		})
 	}
 }
+
+func TestARepeatIsNotAcceptedWhileAnEditHoldsItsDocuments(t *testing.T) {
+	r := start(t, "x12")
+	erp := r.erpThatRefuses()
+	r.Edit("f/open", "f/open", r.receive(edited(twoOrders, "SE*3*0002", "SE*4*0002")), twoOrders)
+	r.retry(r.is(r.receive(twoOrders), "open", record.Failed, "before it had delivered all").ID, true)
+	same(t, "booked", erp.booked, "PO-1", "PO-2")
+}

@@ -140,3 +140,23 @@ func TestAnInterchangeThatIsTwiceInABatchGoesOnce(t *testing.T) {
 	}
 	same(t, "sent", r.sent("f/acme"), own(1)+own(2))
 }
+
+func TestADamagedRepeatIsNotRejectedUnasked(t *testing.T) {
+	for _, damaged := range []string{twoOrders[:len(twoOrders)-30], edited(twoOrders, "SE*3", "SE*4")} {
+		r := start(t, "x12")
+		first := r.receive(twoOrders)
+		step := r.is(r.receive(damaged), "open", record.Failed, "it is damaged", first)
+		r.got("f/acks", 1)
+		r.retry(step.ID, true)
+		r.got("f/acks", 2)
+		r.is(r.receive(twoOrders), "open", record.Succeeded, "not passed on")
+		r.got("f/erp", 2)
+	}
+}
+
+func TestTwoInterchangesOfOneFileMayNotShareANumber(t *testing.T) {
+	for _, first := range []string{twoOrders, twoMessages} {
+		r := process(t, edi.Wrap, "{}", first+edited(first, "PO-1", "PO-9", "BGM+220", "BGM+221"))
+		holds(t, "the failure", fmt.Sprint(r.failure), "has the control number of another")
+	}
+}

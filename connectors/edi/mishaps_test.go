@@ -78,6 +78,8 @@ func TestAnInterchangeThatIsCutOffDoesNotSwallowTheNext(t *testing.T) {
 		{twoOrders, edited(fromAcme(906, groupOf("PO", 18, order(3))), "*", "|", "~", "\n")},
 		{twoOrders, twoMessages},
 		{twoMessages, twoOrders},
+		{"UNA:+.? '" + twoMessages, twoOrders},
+		{"UNA:+.? '" + twoMessages, "UNA:+.? '" + twoMessages},
 		{fromAcme(1, groupOf("PO", 1, binaryDocument(strings.Repeat("x", 300)))), twoOrders},
 		{twoMessages, edited(twoMessages, "R905", "R906")},
 		{twoMessages, "UNA:+.? '" + edited(twoMessages, "R905", "R906")},

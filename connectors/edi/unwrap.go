@@ -95,8 +95,8 @@ func (c *unwrapper) Process(ctx context.Context, m flow.Message, emit flow.Emit)
 }
 
 func (c *unwrapper) refusalOf(i *interchange) *flow.Failure {
-	if i.header == nil {
-		return flow.Fail(flow.Rejected, "%s is no interchange: %s", i, i.fault.text).
+	if i.header == nil || i.from.isZero() && i.to.isZero() {
+		return flow.Fail(flow.Rejected, "the text at byte %d is no interchange: %s", i.start, i.fault.text).
 			WithHint("Have it sent as X12 or EDIFACT in its envelope, or cancel it.")
 	}
 	switch {
@@ -131,70 +131,6 @@ func (c *unwrapper) passing(i *interchange) (n int) {
 		}
 	}
 	return n
-}
-
-// repeatKey is "" for an interchange from which nothing goes on, so that it can come again under its number once it is mended.
-func (u *unwrapping) repeatKey(a *arrival) string {
-	if a.refusal != nil || u.RepeatWindow == 0 {
-		return ""
-	}
-	if u.passing(a.interchange) > 0 {
-		return a.key()
-	}
-	for _, d := range a.sound() {
-		if u.answers(d) { // its number may be used again, but a repeat must not settle a later file
-			return fmt.Sprintf("%s, answers %x", a.key(), a.sum)
-		}
-	}
-	return ""
-}
-
-func (u *unwrapping) markRepeats() error {
-	var candidates []*arrival
-	var parts []flow.Part
-	for _, a := range u.arrivals {
-		if key := u.repeatKey(a); key != "" {
-			candidates, parts = append(candidates, a), append(parts, flow.Part{Key: key, SHA256: a.sum})
-		}
-	}
-	if len(parts) == 0 {
-		return nil
-	}
-	earlier, err := u.input.Parts.FindRepeats(parts, u.RepeatWindow)
-	if err != nil {
-		return err
-	}
-	u.input.Parts.TakeOver(u.takeover)
-	var mendable []*interchange
-	for n, a := range candidates {
-		switch first := earlier[n]; {
-		case first.LacksOutputs() && u.passing(a.interchange) == 0: // answers that were canceled count again
-		case first.SameBytes && first.LetThrough:
-			u.passOnlyWanting(a.interchange, first)
-			mendable = append(mendable, a.interchange) // another copy may have brought some of those since
-		case first.SameBytes && u.passesAnyWanting(a.interchange, first):
-			a.refusal = flow.Fail(flow.Rejected, "%s: it repeats an interchange in job %s, which was canceled or stopped before it had delivered all its documents", a, first.Job).
-				WithHint("It was neither passed on nor acknowledged. If the others are not wanted, cancel this step. "+
-					"If some target has them already, retry their steps in the earlier job instead.").
-				WithCommand("To pass them on to every target", "waybill retry --force "+u.input.Step).ForAPerson()
-		case first.SameBytes:
-			a.repeats = first.Job
-		case first.Job != "":
-			a.refusal = flow.Fail(flow.Rejected, "%s: %s has the control number of an interchange in job %s, and other bytes", a, a.header.Tag(), first.Job).
-				WithHint("It was neither passed on nor acknowledged. Ask the partner whether it is new.%s", u.keptNumberWarning()).
-				WithCommand("To let it through, even with documents that the first had", "waybill retry --force "+u.input.Step).ForAPerson()
-		case first.LetThrough || a.hasFlaws():
-			mendable = append(mendable, a.interchange)
-		}
-	}
-	return u.markRepeatedDocuments(mendable)
-}
-
-func (c *unwrapper) keptNumberWarning() string {
-	if c.Split != "none" || c.Format != "edi" {
-		return ""
-	}
-	return " It keeps its number, so make sure that your target will not drop it as a repeat."
 }
 
 func (u *unwrapping) emitAll() error {

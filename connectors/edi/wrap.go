@@ -92,6 +92,8 @@ func (c *wrapper) examine(ctx context.Context, m flow.Message, held *memory.Acco
 	return w, nil, w.survey(ctx, held)
 }
 
+const hintCorrectFile = "Nothing of the file was passed on. Have it corrected."
+
 var errEnough = errors.New("enough is read")
 
 // firstSegment returns nil if there is none.
@@ -133,15 +135,19 @@ func (c *wrapper) checkEnveloped(ctx context.Context, m flow.Message, held *memo
 	if err != nil {
 		return nil, err
 	}
-	seen := map[[32]byte]bool{}
+	sums := map[string][32]byte{}
 	for _, i := range interchanges {
 		for f := range i.flaws() {
-			return nil, flow.Fail(flow.Rejected, "%s", f.cause).WithHint("Nothing of the file was passed on. Have it corrected.")
+			return nil, flow.Fail(flow.Rejected, "%s", f.cause).WithHint(hintCorrectFile)
 		}
-		if seen[i.sum] && m.Header[flow.CountHeader] == "" {
-			return nil, flow.Fail(flow.Rejected, "%s is in the file twice", i).WithHint("Nothing of the file was passed on. Have it corrected.")
+		switch sum, seen := sums[i.key()]; {
+		case seen && sum != i.sum:
+			return nil, flow.Fail(flow.Rejected, "%s has the control number of another in the file, so the partner may drop it, and one answer would pass for both", i).
+				WithHint(hintCorrectFile)
+		case seen && m.Header[flow.CountHeader] == "":
+			return nil, flow.Fail(flow.Rejected, "%s is in the file twice", i).WithHint(hintCorrectFile)
 		}
-		seen[i.sum] = true
+		sums[i.key()] = i.sum
 		if c.Standard != "" && c.Standard != i.standard.name || !c.Local.admits(i.from) || !c.Partner.admits(i.to) {
 			return nil, flow.Fail(flow.Rejected, "%s: %s makes it %s to %s, which is not what standard, local and partner say", i, i.header.Tag(), i.standard.name, i.to).
 				WithHint("If the file belongs here, mend those keys.").ThenRetry()

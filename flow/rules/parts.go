@@ -7,10 +7,10 @@ import (
 	"github.com/waybill-flow/waybill/flow/record"
 )
 
-// GivenUp says that a step had a sound message on a blue path, and that nothing may ever deliver it. One that has a twin
-// is left for a person to cancel.
+// GivenUp says that a step had a sound message on a blue path, and that nothing may ever deliver it. One that has a twin,
+// or that an edit holds, is left for a person to end.
 func GivenUp(s *record.Step) bool {
-	return Undelivered(s) && !KindOf(s.Via).Malformed && (s.State != record.Failed || s.Failure.Next.HasTwin)
+	return Undelivered(s) && !KindOf(s.Via).Malformed && (s.State != record.Failed || s.Failure.Next.HasTwin || Undecided(s))
 }
 
 // RepeatedPart returns which of the earlier parts with its key a part of a step repeats, if any. They are oldest first. A person

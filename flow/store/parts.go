@@ -76,7 +76,7 @@ func (b *batch) reservePart(c *Claim, s *stepRow, part flow.Part, window time.Du
 	repeated := rules.RepeatedPart(&s.Step, earlier)
 	onlyEditedPassed := len(passes) > 0 && len(earlier) == 0
 	repeated.LetThrough = repeated.LetThrough || onlyEditedPassed
-	if repeated.Job == "" || repeated.LetThrough {
+	if !part.OnlyAsks && (repeated.Job == "" || repeated.LetThrough) {
 		passes = append(passes, pass{Step: s.ID, At: b.now, SHA256: part.SHA256, ReservedBy: c.Attempt})
 		b.remember(c.Connector, &arrivalRow{Key: part.Key, Passes: passes}, true)
 	}
