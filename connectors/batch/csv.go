@@ -7,17 +7,18 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/waybill-flow/waybill/connectors/internal/cell"
 	"github.com/waybill-flow/waybill/flow"
 )
 
 // csvFormat copies the members' rows as they are. It parses them only to be sure that none would run into
 // the next member, or put its values under the wrong columns.
 type csvFormat struct {
-	header bool
+	// header says that members begin with one, and stated that the flow file says so, whatever it looks like.
+	header, stated bool
 	// delimiter is zero if each member must show its own.
 	delimiter rune
 }
@@ -63,7 +64,7 @@ func (f csvFormat) check(m flow.Message) (found table, err error) {
 			err = errors.New("it is empty")
 		}
 		if err == nil {
-			err = f.checkFirstRow(head, first)
+			err = checkFirstRow(head, first)
 		}
 		if err == nil {
 			found.shape, found.columns = f.shape(first, rows.Comma), len(first)
@@ -72,14 +73,23 @@ func (f csvFormat) check(m flow.Message) (found table, err error) {
 		if f.header {
 			header, found.headerBytes = slices.Clone(first), rows.InputOffset()
 		}
+		var sample [][]string
 		for err == nil {
 			checked.pending = 0
-			err = checkRow(rows, header)
-			if err == nil {
-				found.rows++
+			var row []string
+			row, err = checkRow(rows, header)
+			if err != nil {
+				break
+			}
+			found.rows++
+			if len(sample) < sampleRows && rows.InputOffset() < sampleBytes {
+				sample = append(sample, slices.Clone(row))
 			}
 		}
 		if errors.Is(err, io.EOF) && checked.err == nil {
+			err = f.checkHeader(header, sample)
+		}
+		if err == nil {
 			return nil
 		}
 		return checked.verdict("CSV", err)
@@ -88,27 +98,36 @@ func (f csvFormat) check(m flow.Message) (found table, err error) {
 }
 
 // checkRow reads a row. The header stands there again if files were pasted together, and would go on as data.
-func checkRow(rows *csv.Reader, header []string) error {
+func checkRow(rows *csv.Reader, header []string) ([]string, error) {
 	row, err := rows.Read()
 	if err != nil {
-		return err
+		return nil, err
 	}
 	row[0] = strings.TrimPrefix(row[0], "\ufeff")
 	if slices.Equal(row, header) {
 		line, _ := rows.FieldPos(0)
-		return fmt.Errorf("line %d repeats the header", line)
+		return nil, fmt.Errorf("line %d repeats the header", line)
+	}
+	return row, nil
+}
+
+// A header is compared with so much of the file.
+const (
+	sampleRows  = 20
+	sampleBytes = 1 << 20
+)
+
+// checkHeader refuses data that would be dropped as a header.
+func (f csvFormat) checkHeader(header []string, below [][]string) error {
+	if why := cell.WhyNoHeader(header, below); why != "" && !f.stated {
+		return fmt.Errorf("its first row does not look like a header: %s; set header: false for files without one, or true if this is it", why)
 	}
 	return nil
 }
 
-var amount = regexp.MustCompile(`^\s*-?\d+[.,]\d\d\s*$`)
-
-// checkFirstRow refuses a file in which the first row is not the one that a spreadsheet shows, or is data
-// that would be dropped as a header. head is the start of the file.
-func (f csvFormat) checkFirstRow(head []byte, first []string) error {
+// checkFirstRow refuses a file in which the first row is not the one that a spreadsheet shows. head is the start of the file.
+func checkFirstRow(head []byte, first []string) error {
 	switch {
-	case f.header && slices.ContainsFunc(first, amount.MatchString):
-		return errors.New("its first row has an amount, and so is no header; for such files set header: false")
 	case strings.HasPrefix(first[0], "sep="):
 		return errors.New("it begins with a sep= line, and not with a row")
 	case !bytes.ContainsRune(head, '\n') && bytes.ContainsRune(bytes.TrimSuffix(head, []byte("\r")), '\r'):

@@ -62,6 +62,7 @@ func TestTextFormats(t *testing.T) {
 		{"format: json", []string{"1"}, "[1]\n"},
 		{"format: csv", []string{mark + "a,b\r\n1,2", mark + "\"a\",b\r\n\"3\n3\",007\r\n", "a,b"}, mark + "a,b\r\n1,2\r\n\"3\n3\",007\r\n"},
 		{"format: csv", []string{"\"x,y\nz\";b\n1,5;\"2\"\n", "\"x,y\nz\";b\n3;4"}, "\"x,y\nz\";b\n1,5;\"2\"\n3;4\n"},
+		{"format: csv, header: true", []string{"sku,10\na,1", "sku,10\nb,2"}, "sku,10\na,1\nb,2\n"},
 		{"format: csv, header: false", []string{"Acme;100", "Bolt;19,90"}, "Acme;100\nBolt;19,90\n"},
 		{"format: csv, header: false, delimiter: tab", []string{"1,,\t2", "3\t4"}, "1,,\t2\n3\t4\n"},
 	} {
@@ -91,6 +92,8 @@ func TestBadMembersAreRejected(t *testing.T) {
 		{"csv", "a", "a,b\n1,\"2\n", "not valid CSV"},
 		{"csv", "a", "a,b\r1,2\r", "CR alone"},
 		{"csv", "a", "acme;7;19,90\nbolt;8;5,00\n", "set header: false"},
+		{"csv", "a", "DE0212030000,2030-03-01,1000\nDE8937040044,2030-03-02,25\n", "set header: false"},
+		{"csv", "a", "DE0212030000,2030-03-01,1000\n", "set header: false"},
 		{"csv", "a", "a,b\n1,2\na,b\n3,4\n", "line 3 repeats the header"},
 		{"csv", "a", "\ufeffa,b\n1,2\n\ufeffa,b\n3,4\n", "line 3 repeats the header"},
 		{"csv", "a", "sep=;\na;b\n1;2\n", "sep= line"},

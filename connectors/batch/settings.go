@@ -21,7 +21,7 @@ type settings struct {
 	Schedule flow.Cron     `yaml:"schedule" doc:"Closes the open batches at these times, as five cron fields in the flow file's timezone. A time that was missed is made up at the next start."`
 
 	Entry     flow.Template `yaml:"entry" doc:"zip: a member's name in the archive, as a template. Defaults to the message's name. A name that is taken gets a number."`
-	Header    *bool         `yaml:"header" doc:"csv: whether each member begins with a header. Defaults to true."`
+	Header    *bool         `yaml:"header" doc:"csv: whether each member begins with a header. Unless you set it, each must, and a first row that looks like data fails."`
 	Delimiter string        `yaml:"delimiter" doc:"csv: the character between fields, or the word tab. By default it is a comma, semicolon, tab or bar, whichever a member's first line has most of."`
 }
 
@@ -64,7 +64,7 @@ func (s *settings) format() format {
 	case "zip":
 		return zipFormat{s.Entry}
 	case "csv":
-		f := csvFormat{header: s.Header == nil || *s.Header}
+		f := csvFormat{header: s.Header == nil || *s.Header, stated: s.Header != nil}
 		if s.Delimiter == "tab" {
 			f.delimiter = '\t'
 		} else if s.Delimiter != "" {

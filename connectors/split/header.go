@@ -1,15 +1,12 @@
 package split
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/waybill-flow/waybill/connectors/internal/cell"
 	"github.com/waybill-flow/waybill/flow"
 )
-
-// An amount shows that the first item would be taken for the header, whatever is below it.
-var fraction = regexp.MustCompile(`^-?\d+[.,]\d\d$`)
 
 func (t *table) readHeader(header row, below []row) error {
 	if t.HeaderRow > 0 && header.number != t.HeaderRow {
@@ -37,12 +34,12 @@ func (t *table) readHeader(header row, below []row) error {
 	if err := t.checkForTitle(header, below); err != nil {
 		return err
 	}
-	if i := slices.IndexFunc(t.names, fraction.MatchString); i >= 0 && t.HeaderRow == 0 {
-		return reject("row %d does not look like the header: it has the amount %q", header.number, t.names[i]).
-			WithHint("If the file has no header, list the names under columns. If this is it, set header_row: %d. Then retry.", header.number)
+	var cellsBelow [][]string
+	for _, r := range below {
+		cellsBelow = append(cellsBelow, r.cells)
 	}
-	if i := likeItsColumn(header, below); i >= 0 && t.HeaderRow == 0 {
-		return reject("row %d does not look like the header: %.40q is a value like those below it", header.number, header.cell(i)).
+	if why := cell.WhyNoHeader(header.cells, cellsBelow); why != "" && t.HeaderRow == 0 {
+		return reject("row %d does not look like the header: %s", header.number, why).
 			WithHint("If the file has no header, list the names under columns. If this is it, set header_row: %d. Then retry.", header.number)
 	}
 	if name, first, second := repeatedName(t.names); name != "" {
@@ -50,91 +47,6 @@ func (t *table) readHeader(header row, below []row) error {
 			WithHint("Have one renamed, or set header_row: %d and list the names under columns.", header.number).ThenRetry()
 	}
 	return nil
-}
-
-// A valueKind is a kind of value that does not name a column of its like. Years and dates may head amounts.
-type valueKind int
-
-const (
-	otherValue valueKind = iota
-	yearValue
-	numberValue
-	dateValue
-	addressValue
-	codeValue
-)
-
-var (
-	year    = regexp.MustCompile(`^(19|20)\d\d$`)
-	date    = regexp.MustCompile(`^(\d{1,4}[-./]\d\d?[-./]\d{1,4}|\d\d?[-. ]+\pL{3,9}[-. ]+\d{2,4}|\pL{3,9}\.? \d\d?, \d{4}|\d\d?:\d\d(:\d\d)?)([T ].*)?$`)
-	address = regexp.MustCompile(`^\S+@\S+\.\S+$`)
-	// A code is such as INV-1041, A-7 or an IBAN, and not such as address2 or Q1.
-	code = regexp.MustCompile(`^[A-Z]+([-/]\d|[A-Z\d]*\d{3})[-/A-Z\d]*$`)
-)
-
-func kindOf(text string) valueKind {
-	_, isNumber := parseAmount(text)
-	switch {
-	case year.MatchString(text):
-		return yearValue
-	case date.MatchString(text):
-		return dateValue
-	case isNumber && !strings.HasSuffix(text, "+"): // 90+ names a range
-		return numberValue
-	case address.MatchString(text):
-		return addressValue
-	case code.MatchString(text):
-		return codeValue
-	}
-	return otherValue
-}
-
-// likeItsColumn returns the first column in which the header has what most rows below have, or -1.
-// Such a row is the first item, which would be lost.
-func likeItsColumn(header row, below []row) int {
-	names := headings(header.cells)
-	below = slices.DeleteFunc(slices.Clone(below), func(r row) bool { return slices.Equal(headings(r.cells), names) })
-	for i := range header.cells {
-		name := header.cell(i)
-		kind := kindOf(name)
-		if len(below) == 0 && kind != otherValue && kind != yearValue && kind != codeValue {
-			return i
-		}
-		filled, alike, same := 0, 0, 0
-		for _, r := range below {
-			value := r.cell(i)
-			if value == "" {
-				continue
-			}
-			filled++
-			if kind != otherValue && kind.covers(kindOf(value)) {
-				alike++
-			}
-			if value == name {
-				same++
-			}
-		}
-		if alike*2 > filled || same > 1 && same == len(below) {
-			return i
-		}
-	}
-	return -1
-}
-
-func (k valueKind) covers(other valueKind) bool {
-	return k == other || k == numberValue && other == yearValue
-}
-
-// headings returns cells without their padding and letter case, up to the last that holds something.
-func headings(cells []string) []string {
-	var list []string
-	for _, cell := range cells {
-		list = append(list, strings.ToLower(strings.TrimSpace(cell)))
-	}
-	for len(list) > 0 && list[len(list)-1] == "" {
-		list = list[:len(list)-1]
-	}
-	return list
 }
 
 // repeatsHeader finds where another file was joined on. If its columns are in another order, all rows
@@ -147,7 +59,7 @@ func (t *table) repeatsHeader(r row) (bool, error) {
 	if !slices.ContainsFunc(t.headings, func(name string) bool { return strings.EqualFold(name, first) }) {
 		return false, nil
 	}
-	cells := headings(r.cells)
+	cells := cell.Headings(r.cells)
 	if slices.Equal(cells, t.headings) {
 		// In a single column, the name in other letters may well be a value.
 		return len(cells) > 1 || slices.ContainsFunc(t.header, func(name string) bool { return strings.TrimSpace(name) == first }), nil

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/waybill-flow/waybill/connectors/internal/cell"
 	"github.com/waybill-flow/waybill/connectors/internal/memory"
 	"github.com/waybill-flow/waybill/connectors/split/internal/xlsx"
 	"github.com/waybill-flow/waybill/flow"
@@ -167,7 +168,7 @@ func newTable(s *settings, rows []row) (*table, []row, error) {
 		}
 		rows = rows[1:]
 	}
-	t.headings = headings(t.header)
+	t.headings = cell.Headings(t.header)
 	for _, key := range s.Key {
 		if key.IsConstant() && !slices.Contains(t.names, key.String()) {
 			return nil, nil, reject("the key %q is not one of the columns: %.300s", key, strings.Join(t.names, ", ")).

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/waybill-flow/waybill/connectors/internal/cell"
 	"github.com/waybill-flow/waybill/flow"
 )
 
@@ -51,7 +52,7 @@ type evidence struct {
 func (l *columnTotals) weigh(r row) (e evidence) {
 	for i, c := range l.columns {
 		text := r.cell(i)
-		a, isNumber := parseAmount(text)
+		a, isNumber := cell.ParseAmount(text)
 		e.counts = e.counts || isNumber && a[0] == c.last+1
 		switch {
 		case text == "":
@@ -62,7 +63,7 @@ func (l *columnTotals) weigh(r row) (e evidence) {
 			e.sums, e.terms = e.sums+1, max(e.terms, c.whole.terms)
 		case c.part.is(a):
 			e.sums, e.terms = e.sums+1, max(e.terms, c.part.terms)
-		case a != (amount{}) && a[0] != float64(l.rows):
+		case a != (cell.Amount{}) && a[0] != float64(l.rows):
 			e.others++
 		}
 	}
@@ -122,7 +123,7 @@ func (l *columnTotals) enter(r row) {
 		if text != "" {
 			c.filled++
 		}
-		if a, ok := parseAmount(text); ok {
+		if a, ok := cell.ParseAmount(text); ok {
 			c.numbers, c.last = c.numbers+1, a[0]
 			c.whole.add(a)
 			c.part.add(a)
@@ -148,7 +149,7 @@ func checkUnits(r row, below []row) *flow.Failure {
 	for i := range r.cells {
 		numbers, texts := 0, 0
 		for _, other := range below {
-			if _, ok := parseAmount(other.cell(i)); ok {
+			if _, ok := cell.ParseAmount(other.cell(i)); ok {
 				numbers++
 			} else if other.cell(i) != "" && other.fault == nil {
 				texts++
