@@ -90,6 +90,8 @@ type Traits struct {
 	// Varies says that a processor makes other bytes each time that it gets the same message, so that one which
 	// ComparesBytes would see no repeat after it.
 	Varies, ComparesBytes bool
+	// SkipsRepeats names the setting by which a processor drops a message for an earlier or a later one, or is "".
+	SkipsRepeats string
 	// PassesAnswer says that a target sends the partner's answer down its blue path, in place of the message.
 	PassesAnswer bool
 	// MayKeepEach says that an Overwriter's partner may keep what is replaced, so an outdated step is held and not superseded.

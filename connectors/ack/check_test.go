@@ -42,6 +42,9 @@ func TestCheck(t *testing.T) {
 		{"next: wait}\n      wait: {", "next: rows}\n      rows: {type: split, format: lines, next: wait}\n      wait: {on_silence: resend, ", "with f/rows between"},
 		{"next: wait}\n      wait: {", "next: [wait, also]}\n      also: {type: ack.wait, key: name, within: 1h}\n      wait: {on_silence: resend, ", "has answered at f/also"},
 		{"next: wait}\n      wait: {", "next: [label, copy]}\n      copy: {type: discard}\n      label: {type: set, ref: name, next: wait}\n      wait: {on_silence: resend, ", ""},
+		{"next: match}", "next: rows}\n      rows: {type: split, format: csv, key: id, next: label}\n      label: {type: set, ref: name, next: match}", "with key a refusal could be dropped"},
+		{"next: match}", "next: once}\n      once: {type: dedupe, on_duplicate: discard, next: match}", "with on_duplicate a refusal could be dropped"},
+		{"next: bank}", "next: rows}\n      rows: {type: split, format: csv, key: id, next: bank}", ""},
 		{"type: ack.match, for: wait, key: text", "type: folder.send, path: ./replies", "no connector answers f/wait"},
 	} {
 		path := filepath.Join(t.TempDir(), "flows.yaml")

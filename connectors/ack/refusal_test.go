@@ -3,42 +3,13 @@ package ack_test
 import (
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/waybill-flow/waybill/connectors/ack"
-	"github.com/waybill-flow/waybill/connectors/set"
 	"github.com/waybill-flow/waybill/connectors/split"
-	"github.com/waybill-flow/waybill/flow"
 	"github.com/waybill-flow/waybill/flow/engine/enginetest"
 	"github.com/waybill-flow/waybill/flow/record"
 )
-
-// The rows of a status file are keyed, and go to a table as well as to the match.
-func startWithKeyedRows(t *testing.T) rig {
-	file := strings.Replace(flowWith(""), "format: lines, next: match", `format: lines, key: "{{slice .Item 0 1}}", next: first`, 1) + `
-      entry: {type: set, ref: name, next: lines}
-      first: {type: set, ref: name, next: second}
-      second: {type: set, ref: name, next: [match, table]}
-      table: {type: test.send}`
-	return rig{enginetest.Start(t, file, ack.Wait, ack.Match, split.Connector, set.Connector), t}
-}
-
-func TestANewerRowDropsNoRefusalOnItsWay(t *testing.T) {
-	for _, paused := range []flow.Address{"f/entry", "f/first", "f/second"} {
-		t.Run(string(paused), func(t *testing.T) {
-			r := startWithKeyedRows(t)
-			job := r.send("a")
-			r.whilePaused(paused, func() {
-				r.Deliver("f/entry", "monday.txt", "a no account closed")
-				r.Deliver("f/lines", "tuesday.txt", "a ok")
-			})
-			r.is(job, "wait", record.Failed, "account closed")
-			if sends := r.Partner("f/table").Sends(); len(sends) != 1 || sends[0].Data != "a ok" {
-				t.Errorf("the table got %v", sends)
-			}
-			r.sound()
-		})
-	}
-}
 
 func TestALateRefusalHoldsWhatTheBluePathHasYetToDo(t *testing.T) {
 	r := start(t, "")
@@ -63,4 +34,39 @@ func TestAnAcceptanceDoesNotRestOnTheFirstOfSeveralStatuses(t *testing.T) {
 	r.is(job, "wait", record.AwaitingAck)
 	r.answer("a 1=ok 2=ok")
 	r.is(job, "wait", record.Succeeded)
+}
+
+func TestAnEarlyRefusalHoldsTheSilenceOfItsOwnKey(t *testing.T) {
+	r := startFile(t, strings.Replace(flowWith("on_silence: succeed"), "for: wait", "for: wait\n        retry: {interval: 3h}", 1))
+	r.answer("a no account closed")
+	refused, other := r.send("a"), r.send("b")
+	r.Advance(4 * time.Hour)
+	r.is(refused, "wait", record.Failed, "account closed")
+	r.is(other, "wait", record.Succeeded)
+	r.got("f/after", 1)
+}
+
+func TestARefusalOutlivesAnEditThatIsNotSent(t *testing.T) {
+	r := startFile(t, strings.Replace(flowWith("on_silence: succeed"), "next: [wait, copy]", "next: wait", 1))
+	refused := r.send("a")
+	r.answer("a no account closed")
+	edit := r.Edit("f/bank", "f/bank", refused, "a")
+	r.order(r.Confirm, r.is(edit, "bank", record.Failed, "was edited").ID)
+	r.Advance(2 * time.Hour)
+	r.is(refused, "wait", record.Failed, "account closed")
+	r.is(edit, "wait", record.Failed)
+	r.got("f/after", 0)
+	r.sound()
+}
+
+func TestAnEditThatIsSentEndsTheRefusedWait(t *testing.T) {
+	r := startFile(t, strings.Replace(flowWith(""), "next: [wait, copy]", "next: wait", 1))
+	refused := r.send("a")
+	r.answer("a no account closed")
+	edit := r.Edit("f/bank", "f/bank", refused, "a")
+	r.order(r.Retry, r.is(edit, "bank", record.Failed, "was edited").ID)
+	r.is(refused, "wait", record.Superseded)
+	r.answer("a ok")
+	r.got("f/after", 1)
+	r.sound()
 }

@@ -1,7 +1,6 @@
 package ack_test
 
 import (
-	"strings"
 	"testing"
 	"time"
 
@@ -76,9 +75,8 @@ func TestAnUnreadAnswerIsNoSilence(t *testing.T) {
 	}
 }
 
-func TestANewerItemEndsNoWaitAndDropsNoAnswer(t *testing.T) {
+func TestANewerItemEndsNoWait(t *testing.T) {
 	file := flowWith("") + `      rows: {type: split, format: lines, key: "{{slice .Item 0 1}}", next: bank}`
-	file = strings.Replace(file, "format: lines, next: match", `format: lines, key: "{{slice .Item 0 2}}", next: match`, 1)
 	r := rig{enginetest.Start(t, file, ack.Wait, ack.Match, split.Connector), t}
 	older, newer := r.Deliver("f/rows", "monday.txt", "a1"), r.Deliver("f/rows", "tuesday.txt", "a2")
 	r.is(older, "wait", record.AwaitingAck)

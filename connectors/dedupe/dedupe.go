@@ -28,12 +28,16 @@ type settings struct {
 
 // Traits asks for many workers, since a key takes far less time than its commit.
 func (s *settings) Traits() flow.Traits {
-	return flow.Traits{
+	traits := flow.Traits{
 		Workers: 64, Repeat: flow.RepeatSafe, Remembers: s.Window, KeepsPayload: true, ComparesBytes: s.Key.IsZero(),
 		OnRepeat: "It remembers a key for " + flow.FormatDuration(s.Window) + ". A repeat within that time goes no further, " +
 			"unless the first was canceled, superseded or rejected before any delivery. " +
 			"An operator can let one through, as its failure says.",
 	}
+	if s.OnDuplicate == "discard" {
+		traits.SkipsRepeats = "on_duplicate"
+	}
+	return traits
 }
 
 type screen struct{ *settings }

@@ -41,6 +41,8 @@ func (s *sendSettings) passesResponse() bool { return s.Output == "response" }
 func (s *sendSettings) Traits() flow.Traits {
 	traits := flow.Traits{Workers: 96, ColdWorkers: 32, Acks: s.awaitsAck(), PassesAnswer: s.passesResponse(), MayKeepEach: true}
 	traits.Recipient = s.recipient()
+	// Files of different names may then replace each other.
+	traits.NeedsOrder = s.Method == http.MethodPut && !s.URL.IsConstant() && !strings.Contains(s.URL.String(), ".Name")
 	if !s.marksRepeats() {
 		traits.Repeat = flow.RepeatDoubles
 	}

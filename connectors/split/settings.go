@@ -38,7 +38,11 @@ type settings struct {
 var variesByItem = regexp.MustCompile(`\.(Item|Sequence|Counter)\b`)
 
 func (s *settings) Traits() flow.Traits {
-	return flow.Traits{Workers: 2, Repeat: flow.RepeatSafe, NeedsOrder: len(s.Key) > 0}
+	traits := flow.Traits{Workers: 2, Repeat: flow.RepeatSafe}
+	if len(s.Key) > 0 {
+		traits.NeedsOrder, traits.SkipsRepeats = true, "key"
+	}
+	return traits
 }
 
 func (s *settings) Check(flow.Site) []flow.Problem {

@@ -16,6 +16,7 @@ func (l *loader) checkAnswers() {
 			l.linkToWait(c, link)
 		}
 	}
+	l.checkNoAnswerIsSkipped()
 	for _, c := range l.connectors {
 		if c.Rule.Waits() {
 			l.checkWaitKeys(c)
@@ -36,6 +37,21 @@ func (l *loader) linkToWait(c *connector, link strict.Link) {
 			link.Key, strict.Quote(link.Written), to.Type.Name)
 	default:
 		c.Answers, c.Rule.Matches = link.To, true
+	}
+}
+
+// checkNoAnswerIsSkipped looks at the way of answers, where a later or an equal one does not make a refusal needless.
+func (l *loader) checkNoAnswerIsSkipped() {
+	matchers := slices.DeleteFunc(slices.Clone(l.connectors), func(c *connector) bool { return !c.Rule.Matches })
+	way := reach(matchers, func(c *connector) []*connector {
+		// What comes to a wait, or to a target that passes its partner's answer on, is a file of ours.
+		return slices.DeleteFunc(slices.Clone(l.leadingTo(c)), func(from *connector) bool { return from.Traits.PassesAnswer || from.waits() })
+	})
+	for _, c := range l.connectors {
+		if key := c.Traits.SkipsRepeats; key != "" && way[c] {
+			l.Errorf(c.given.Nearest(key).Place, "answers pass %s, and with %s a refusal could be dropped for an equal or a later one; "+
+				"remove it, since a repeated answer does no harm", c.Address, key)
+		}
 	}
 }
 
@@ -168,12 +184,6 @@ func (l *loader) markAnswerers(wait *connector) {
 	}
 	for _, c := range matchers {
 		wait.Rule.MatchedBy = append(wait.Rule.MatchedBy, c.Address)
-	}
-	for c := range reach(matchers, func(c *connector) []*connector {
-		// What comes to a wait, or to a target that passes its partner's answer on, is a file of ours.
-		return slices.DeleteFunc(slices.Clone(l.leadingTo(c)), func(from *connector) bool { return from.Traits.PassesAnswer || from.waits() })
-	}) {
-		c.Rule.CarriesAnswers = true
 	}
 	slices.Sort(wait.Rule.AnsweredBy)
 }

@@ -10,10 +10,10 @@ func (c Changes) HandsOn() bool {
 	return len(c.Queue) > 0 && KindOf(c.Via).TakesOver
 }
 
-// Inherit gives a new step what it takes over from the step before it, and says whether that may have changed it.
+// Inherit gives a new step what it takes over from the step before it, and says whether that has ended it.
 // A retry with --force holds for the rest of the way, except on a red path. An old version whose attempt
 // succeeded after all goes no further.
-func (m Machine) Inherit(next, from *record.Step) (changes Changes, changed bool) {
+func (m Machine) Inherit(next, from *record.Step) (changes Changes, ended bool) {
 	next.Cycle.Forced = from.Cycle.Forced && !KindOf(next.Via).FollowsThrow
 	if KindOf(next.Via).TakesOver && m.maySendBatch(next) {
 		next.Cycle.NewerItemIn = from.Cycle.NewerItemIn
@@ -21,7 +21,7 @@ func (m Machine) Inherit(next, from *record.Step) (changes Changes, changed bool
 	if !from.Outdated || KindOf(next.Via).Detour || m.followsUp(next) {
 		return Changes{}, false
 	}
-	return m.Outdate(next, "a newer version came before the step before it had ended"), true
+	return m.Supersede(next, "a newer version came while the step before it was being sent"), true
 }
 
 // InheritsDoubt says that a new step may have been done in a commit that was lost, as the step before it was.

@@ -39,16 +39,6 @@ func (m Machine) Supersede(s *record.Step, why string) Changes {
 	return m.endOrMark(s, record.Superseded)
 }
 
-// Outdate is Supersede for the old version of an item. One that may be an answer goes on, since a later acceptance
-// does not undo a refusal, but only on the paths that lead to its wait.
-func (m Machine) Outdate(s *record.Step, why string) Changes {
-	if !m.CarriesAnswers || KindOf(s.Via).Malformed || s.Error != nil {
-		return m.Supersede(s, why)
-	}
-	s.Outdated = !m.Matches
-	return Changes{}
-}
-
 // Expire throws a waiting step whose deadline has passed.
 func (m Machine) Expire(s *record.Step) Changes {
 	if !s.State.Waiting() || !m.late(s) {

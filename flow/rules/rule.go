@@ -26,8 +26,6 @@ type Rule struct {
 	BringsAnswersTo []flow.Address
 	// Matches says that this one applies answers, and Remembers that it knows a message or part that has passed before.
 	Matches, Remembers bool
-	// CarriesAnswers says that its messages may come to one that Matches, and be answers there.
-	CarriesAnswers bool
 	// Delivers says that the connector is a target, and PassesAnswer is as in flow.Traits.
 	Delivers, PassesAnswer bool
 	// Gone says that it is not in the flow file, so it may have been a target.

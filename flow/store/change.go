@@ -113,7 +113,7 @@ func (b *batch) inherit(next, from *stepRow) {
 		next.ReplayedAt = b.lastJobNumber()<<stepBits + MaxSteps
 		next.ReplayAsked = b.now.UnixNano()
 	}
-	if changes, changed := b.machine(next).Inherit(&next.Step, &from.Step); changed {
+	if changes, ended := b.machine(next).Inherit(&next.Step, &from.Step); ended {
 		b.follow(next, changes)
 	}
 }

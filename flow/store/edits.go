@@ -143,7 +143,8 @@ func (b *batch) gotEarlierVersion(j *jobRow, isTarget func(flow.ConnectorID) boo
 // yieldToEdit supersedes a step of an earlier version of j's file. If j has the same item, that takes it up again.
 func (b *batch) yieldToEdit(s *stepRow, j *jobRow) {
 	reportsError := s.Error != nil && s.State.Unfinished()
-	if s.KeptBy < j.key && !reportsError && !s.Outdated {
+	hasWaited := s.Wait != nil && s.Item == nil // the partner has that version, and the edit may never go
+	if s.KeptBy < j.key && !reportsError && !hasWaited && !s.Outdated {
 		b.supersede(s, "job "+j.id()+" has a newer version of the file")
 	}
 }

@@ -88,8 +88,6 @@ type judgement struct {
 	remembered bool
 	// hold is why it waits for a person, or nil.
 	hold *flow.Failure
-	// outdated says that it gets steps only because it may be an answer.
-	outdated bool
 }
 
 // judge looks an output of s up. It changes nothing.
@@ -123,9 +121,6 @@ func (b *batch) judge(s *stepRow, out stagedOutput) judgement {
 	found.verdict = rules.JudgeItem(history)
 	switch found.verdict {
 	case rules.ItemIsOutdated:
-		if b.machine(s).CarriesAnswers && !history.InEditedFile {
-			return judgement{verdict: rules.ItemIsNew, outdated: true}
-		}
 		return judgement{verdict: found.verdict}
 	case rules.ItemMayRepeat:
 		return judgement{verdict: found.verdict, hold: new(s.Comparison.Hold())}
@@ -215,7 +210,7 @@ func (b *batch) advance(t *itemTask, j *jobRow) (steps int) {
 			}
 			t.Displaced = old.Job
 			b.outdateBatch(old, j.id())
-			b.follow(old, b.machine(old).Outdate(&old.Step, "job "+j.id()+" has a newer version of the item"))
+			b.supersede(old, "job "+j.id()+" has a newer version of the item")
 		}
 	}
 	slices.Sort(t.Sending)

@@ -89,7 +89,7 @@ func (b *batch) release(s *stepRow, outputs []stagedOutput) (rest []stagedOutput
 			b.rememberItem(s, out, found)
 		}
 		if found.makesSteps() {
-			b.makeSteps(s, out, found, replaced)
+			b.makeSteps(s, out, found.hold, replaced)
 		} else {
 			s.job.Skipped++
 			b.saveJob(s.job)
@@ -99,7 +99,7 @@ func (b *batch) release(s *stepRow, outputs []stagedOutput) (rest []stagedOutput
 }
 
 // makeSteps queues one output of s, or holds it if there is a reason. replaced tells of the steps that it has superseded.
-func (b *batch) makeSteps(s *stepRow, out stagedOutput, found judgement, replaced itemTask) {
+func (b *batch) makeSteps(s *stepRow, out stagedOutput, hold *flow.Failure, replaced itemTask) {
 	j := s.job
 	c := record.Content{
 		Name: out.Name, Header: out.Header, Size: out.Blob.Bytes, Payload: out.Payload,
@@ -138,9 +138,9 @@ func (b *batch) makeSteps(s *stepRow, out stagedOutput, found judgement, replace
 		b.follow(bad, b.machine(bad).Reject(&bad.Step, *out.Failure))
 	case len(out.Answers) > 0:
 		queue(s.address, record.ViaAnswer).ToAnswer = out.Answers
-	case found.hold != nil:
+	case hold != nil:
 		held := queue(s.address, record.ViaHeld)
-		b.follow(held, b.machine(held).Hold(&held.Step, *found.hold))
+		b.follow(held, b.machine(held).Hold(&held.Step, *hold))
 	default:
 		rewired, paths := b.rewiring(s, record.ViaNext), out.To
 		if !out.Chosen {
@@ -149,9 +149,6 @@ func (b *batch) makeSteps(s *stepRow, out stagedOutput, found judgement, replace
 		for _, to := range paths {
 			next := queue(to, record.ViaNext)
 			next.Forked = s.Forked || len(paths) > 1
-			if found.outdated {
-				b.follow(next, b.machine(next).Outdate(&next.Step, "a later file has a newer version of the item"))
-			}
 			b.holdAfterRewiring(next, rewired)
 		}
 	}

@@ -83,7 +83,7 @@ func (b *batch) endWaits(q *connectorQueue, waits []*stepRow) {
 		}
 		var later []rules.UnreadAnswer
 		for _, answer := range unread {
-			if answer.job > s.job.key {
+			if answer.job > s.job.key || answer.early {
 				later = append(later, answer.UnreadAnswer)
 			}
 		}
@@ -98,15 +98,21 @@ func (b *batch) endWaits(q *connectorQueue, waits []*stepRow) {
 type unreadAnswer struct {
 	rules.UnreadAnswer
 	job int64
+	// early says that it is retried under known keys, so it counts for a file that came after it.
+	early bool
 }
 
-// unreadAnswers returns what has come for a connector's waits after a job, and has not been given to them.
+// unreadAnswers returns what has come for a connector's waits after a job or is still retried, and has not been given to them.
 func (b *batch) unreadAnswers(rule *rules.Rule, after *jobRow) (unread []unreadAnswer) {
 	b.flush()
 	for _, connector := range rule.AnsweredBy {
 		for _, state := range []record.StepState{record.Queued, record.Sending, record.Retrying, record.Batched, record.Failed} {
 			var steps []*stepRow
-			b.each(selectSteps+openSteps+`AND id > $3 ORDER BY id LIMIT $4`, args{string(connector), string(state), after.key + MaxSteps, Chunk}, scanSteps(&steps))
+			from := after.key + MaxSteps
+			if state == record.Retrying {
+				from = 0
+			}
+			b.each(selectSteps+openSteps+`AND id > $3 ORDER BY id LIMIT $4`, args{string(connector), string(state), from, Chunk}, scanSteps(&steps))
 			for i, s := range steps {
 				answer := unreadAnswer{job: jobKey(s.key)}
 				answer.UnreadAnswer = rules.UnreadAnswer{Job: s.Job, Connector: b.store.Names().Address(connector), Received: s.Received, Failed: state == record.Failed}
@@ -115,6 +121,7 @@ func (b *batch) unreadAnswers(rule *rules.Rule, after *jobRow) (unread []unreadA
 					answer.job = math.MaxInt64
 				case slices.Contains(rule.MatchedBy, connector):
 					answer.Keys = rules.AnswerKeys(&s.Step)
+					answer.early = state == record.Retrying && answer.Keys != nil
 				}
 				unread = append(unread, answer)
 			}
@@ -131,6 +138,9 @@ func (b *batch) endSilence(s *stepRow) {
 	if m.Wait.OnSilence == flow.SilenceResends {
 		sender = b.lastDelivery(s)
 	}
+	if m.Wait.OnSilence == flow.SilenceSucceeds && b.followsUnsentEdit(s) {
+		s.Wait.HasThrown = true
+	}
 	if sender != nil && !b.answeredBetween(sender, s) {
 		sent = &sender.Step
 	}
@@ -139,6 +149,16 @@ func (b *batch) endSilence(s *stepRow) {
 	if resend {
 		b.follow(sender, b.machine(sender).SendAgain(&sender.Step))
 	}
+}
+
+// followsUnsentEdit says that a person has confirmed an edit in place of sending it. The partner then has only the
+// original, which it may have refused, and has no reason to speak again.
+func (b *batch) followsUnsentEdit(wait *stepRow) bool {
+	if wait.job.FirstVersion == 0 {
+		return false
+	}
+	sender := b.lastDelivery(wait)
+	return sender != nil && sender.Tries == 0
 }
 
 // answeredBetween says that an earlier wait has had an answer for the sender's file, so the partner has it.

@@ -38,7 +38,20 @@ func (b *batch) takeKeys(s *stepRow, keys flow.WaitKeys) *flow.Failure {
 		}
 		b.exec(`INSERT INTO waits (connector, hash, step) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING`, string(s.address), hashOf(key), s.key)
 	}
+	b.supersedeWaitsBeforeEdit(s)
 	return nil
+}
+
+// supersedeWaitsBeforeEdit ends the failed waits of a file's earlier versions, now that its partner has the edit.
+func (b *batch) supersedeWaitsBeforeEdit(s *stepRow) {
+	if s.job.FirstVersion == 0 || s.Item != nil || b.followsUnsentEdit(s) {
+		return
+	}
+	for _, earlier := range b.earlierEdits(s.job) {
+		for _, old := range b.findSteps(openSteps+`AND id BETWEEN $3 AND $4 AND lineage IS NULL`, string(s.address), string(record.Failed), earlier, earlier+MaxSteps) {
+			b.supersede(old, "job "+s.Job+" has sent a newer version of the file")
+		}
+	}
 }
 
 func (b *batch) keyInUse(key string, s *stepRow, holder int64) *flow.Failure {
