@@ -9,6 +9,7 @@ import (
 	"github.com/waybill-flow/waybill/connectors/split"
 	"github.com/waybill-flow/waybill/flow/engine/enginetest"
 	"github.com/waybill-flow/waybill/flow/record"
+	"github.com/waybill-flow/waybill/flow/store"
 )
 
 func TestALateRefusalHoldsWhatTheBluePathHasYetToDo(t *testing.T) {
@@ -18,9 +19,10 @@ func TestALateRefusalHoldsWhatTheBluePathHasYetToDo(t *testing.T) {
 		r.answer("a ok")
 		r.answer("a no account closed")
 	})
+	r.order(r.Retry, job)
 	r.got("f/after", 0)
 	r.got("f/red", 1)
-	r.order(r.Retry, r.is(job, "after", record.Failed, "has refused the file since").ID)
+	r.order(r.Retry, r.is(job, "after", record.Failed, "has refused a.xml").ID)
 	r.got("f/after", 1)
 	r.sound()
 }
@@ -54,7 +56,7 @@ func TestARefusalOutlivesAnEditThatIsNotSent(t *testing.T) {
 	r.order(r.Confirm, r.is(edit, "bank", record.Failed, "was edited").ID)
 	r.Advance(2 * time.Hour)
 	r.is(refused, "wait", record.Failed, "account closed")
-	r.is(edit, "wait", record.Failed)
+	r.is(edit, "wait", record.Failed, "the edit was not sent")
 	r.got("f/after", 0)
 	r.sound()
 }
@@ -67,6 +69,43 @@ func TestAnEditThatIsSentEndsTheRefusedWait(t *testing.T) {
 	r.order(r.Retry, r.is(edit, "bank", record.Failed, "was edited").ID)
 	r.is(refused, "wait", record.Superseded)
 	r.answer("a ok")
+	r.got("f/after", 1)
+	r.sound()
+}
+
+func TestARetryOfAnEditLeavesTheRefusedWaitAlone(t *testing.T) {
+	r := startFile(t, strings.Replace(flowWith(""), "next: [wait, copy]", "next: wait", 1))
+	refused := r.send("a")
+	r.answer("a no account closed")
+	edit := r.Edit("f/bank", "f/bank", refused, "a")
+	r.order(r.Retry, edit)
+	r.answer("a ok")
+	r.is(refused, "wait", record.Superseded)
+	r.is(edit, "wait", record.Succeeded)
+}
+
+func TestSkippingHeldRowsConfirmsNoWait(t *testing.T) {
+	r := startFile(t, flowWith("")+"      rows: {type: split, format: lines, next: bank}")
+	first := r.Deliver("f/rows", "pay.txt", "a\nb")
+	r.Advance(2 * time.Hour)
+	edit := r.Edit("f/rows", "f/rows", first, "a\nc")
+	if changed := r.order(r.Confirm, edit); changed != 1 {
+		t.Errorf("%d steps were confirmed", changed)
+	}
+	r.got("f/after", 0)
+}
+
+func TestALateRefusalHoldsAClosedBatch(t *testing.T) {
+	r := startFile(t, strings.Replace(flowWith(""), "next: after", "next: gather", 1)+"      gather: {type: batch, format: lines, count: 2, next: after}")
+	r.send("a")
+	r.send("b")
+	r.whilePaused("f/after", func() {
+		r.answer("a ok")
+		r.answer("b ok")
+		r.answer("a no account closed")
+	})
+	r.got("f/after", 0)
+	r.order(r.Retry, r.is(r.Jobs(store.Filter{Connector: "f/after"})[0].ID, "after", record.Failed, "has refused a.xml").ID)
 	r.got("f/after", 1)
 	r.sound()
 }

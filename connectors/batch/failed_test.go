@@ -1,6 +1,7 @@
 package batch_test
 
 import (
+	"errors"
 	"slices"
 	"strings"
 	"testing"
@@ -208,4 +209,21 @@ func TestAFallbackLeavesItsOpenBatchOnceTheFirstPartnerHasConfirmed(t *testing.T
 	s.must(s.Retry, s.member(late).ID)
 	s.Advance(2 * time.Hour)
 	s.wantSent("b\n", "a\n")
+}
+
+func TestAClosedBatchIsHeldOnceTheFirstPartnerHasConfirmedAMember(t *testing.T) {
+	s := start(t, flowFile("format: lines, count: 2", "api: {type: test.send, acks: true, fallback: gather, retry: {max_attempts: 1}}"))
+	s.Partner("f/api").Fails(flow.Temporary)
+	if err := s.Pause(t.Context(), "f/out", "ann"); err != nil {
+		t.Fatal(err)
+	}
+	late := s.Deliver("f/api", "a", "a")
+	s.Deliver("f/api", "b", "b")
+	if err := errors.Join(s.Acks().Ack(t.Context(), s.Job(late).Steps[0].ID, flow.Receipt{}, nil), s.Resume(t.Context(), "f/out", "ann")); err != nil {
+		t.Fatal(err)
+	}
+	s.Advance(time.Hour)
+	s.wantSent()
+	s.must(s.Retry, s.member(late).Batch.Job)
+	s.wantSent("a\nb\n")
 }

@@ -160,8 +160,9 @@ func (r *report) takeX12(v edisyntax.Values) {
 func (r *report) takeAK9(v edisyntax.Values) {
 	received, _ := strconv.Atoi(v.Text(3)) // without it, the code alone decides
 	accepted, err := strconv.Atoi(v.Text(4))
+	r.accepted = received // it cannot accept more
 	if err == nil {
-		r.accepted = accepted
+		r.accepted = min(accepted, cmp.Or(received, accepted))
 		r.rejectsSome = r.rejectsSome || accepted < max(received, 1)
 	}
 	switch code := v.Text(1); code {

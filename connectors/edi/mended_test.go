@@ -123,11 +123,13 @@ func TestARepeatedAcknowledgmentSettlesNoLaterFile(t *testing.T) {
 	r.is(second, "wait", record.Succeeded)
 }
 
-func TestAnAnswerThatCountsMoreDocumentsDoesNotAccept(t *testing.T) {
-	r := start(t, "x12")
-	job := r.Deliver("f/wrap", "invoice", invoice)
-	r.receive(fromAcme(1, groupOf("FA", 1, a997("IN*1", "AK9*A*5*5*5"))))
-	r.is(job, "wait", record.Failed, "it speaks of 5 documents")
+func TestAnAnswerThatCountsOtherwiseDoesNotAccept(t *testing.T) {
+	for ak9, want := range map[string]string{"AK9*A*5*5*5": "it speaks of 5 documents", "AK9*A*2*1": "only 1 of the 2", "AK9*A*2*1*2": "only 1 of the 2"} {
+		r := start(t, "x12")
+		job := r.Deliver("f/wrap", "invoices", invoice+invoice)
+		r.receive(fromAcme(1, groupOf("FA", 1, a997("IN*1", ak9))))
+		r.is(job, "wait", record.Failed, want)
+	}
 }
 
 func TestAnInterchangeThatIsTwiceInABatchGoesOnce(t *testing.T) {

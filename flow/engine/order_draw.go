@@ -152,12 +152,21 @@ func (d *draft) drawJob(ctx context.Context, job record.Job, filter store.Filter
 	if withWaits {
 		filter.States = append([]record.StepState{record.AwaitingAck}, filter.States...)
 	}
+	onlyHeld, err := d.confirmsOnlyHeld(ctx, job.ID, filter)
+	if err != nil {
+		return err
+	}
 	found := false
 	for step, err := range d.engine.stepsOfJob(ctx, job.ID, filter) {
 		if err != nil {
 			return err
 		}
 		if withWaits && step.State == record.AwaitingAck && step.Wait == nil {
+			continue
+		}
+		// Answers about a whole file are now meant for its edit.
+		isWaitBeforeEdit := step.Job != job.ID && step.Wait != nil && step.Item == nil
+		if isWaitBeforeEdit && d.action.verb != canceling.verb || onlyHeld && !rules.HoldsBack(&step) {
 			continue
 		}
 		found = true
@@ -172,6 +181,20 @@ func (d *draft) drawJob(ctx context.Context, job record.Job, filter store.Filter
 		return d.refuse(job.ID, "among the steps that match the filter, the job has none to "+d.action.verb)
 	}
 	return d.refuse(job.ID, d.action.nothingIn(job))
+}
+
+// confirmsOnlyHeld says that the order is to confirm a job that holds messages back. That is how a person skips those,
+// and it is no word on the job's waits and sends.
+func (d *draft) confirmsOnlyHeld(ctx context.Context, job string, filter store.Filter) (bool, error) {
+	if d.action.verb != confirming.verb {
+		return false, nil
+	}
+	for step, err := range d.engine.stepsOfJob(ctx, job, filter) {
+		if err != nil || rules.HoldsBack(&step) {
+			return true, err
+		}
+	}
+	return false, nil
 }
 
 func (e *Engine) isSource(connector flow.Address) bool {

@@ -52,6 +52,14 @@ func (m Machine) DoubtFailed(s *record.Step, why string) Changes {
 	return m.holdWithoutRedPath(s, flow.Failure{Class: flow.Denied, Unknown: true, Cause: "it was stopped, since " + why, Next: flow.Action{HasTwin: true}})
 }
 
+// HoldUnsent holds a step on a blue path that is yet to make an attempt, or to go in a batch.
+func (m Machine) HoldUnsent(s *record.Step, why flow.Failure) Changes {
+	if !s.State.Waiting() && !s.InOpenBatch() || !m.sends(s) {
+		return Changes{}
+	}
+	return m.holdWithoutRedPath(s, why)
+}
+
 // holdWithoutRedPath is Hold for a step at which nothing has failed.
 func (m Machine) holdWithoutRedPath(s *record.Step, why flow.Failure) Changes {
 	rule := *m.Rule

@@ -153,13 +153,12 @@ func (m Machine) refuse(s *record.Step, a record.LinkedAnswer, evidence []byte) 
 	return m.throw(s, flow.Failure{Class: flow.Rejected, Wait: flow.WaitRefused, Cause: refusalCause(a), Hint: hintRefused})
 }
 
-// HoldAfterRefusal holds a step on the blue path of a wait whose file has been refused since, unless it has begun.
-func (m Machine) HoldAfterRefusal(s *record.Step) Changes {
-	if !s.State.Waiting() && !s.InOpenBatch() || !m.sends(s) {
-		return Changes{}
-	}
-	return m.holdWithoutRedPath(s, *flow.Fail(flow.Denied, "the partner has refused the file since its acceptance brought it here").MayRepeat().
-		WithHint("Retry this step if the file is to go on all the same. Otherwise cancel it."))
+// RefusedSince is why a message is held on the blue path of a wait whose acceptance has been taken back.
+func RefusedSince(wait *record.Step) flow.Failure {
+	f := flow.Fail(flow.Denied, "the partner has refused %s (job %s) since its acceptance brought it here", flow.Line(wait.Name), wait.Job).MayRepeat().
+		WithHint("If it is to go on all the same, retry this step by its own ID. Otherwise cancel it.")
+	f.Next.OneByOne = true
+	return *f
 }
 
 func refusalCause(a record.LinkedAnswer) string {

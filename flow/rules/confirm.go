@@ -14,6 +14,9 @@ func MayHaveArrived(s *record.Step) bool {
 	return s.Cycle.Unknown || s.State == record.AwaitingAck
 }
 
+// HoldsBack says that a step keeps a file or an item from its blue path until a person decides.
+func HoldsBack(s *record.Step) bool { return KindOf(s.Via).Work == Release && s.State == record.Failed }
+
 // CanConfirm returns why nobody can vouch for the step's delivery, or nil.
 //
 // A job's ID or a filter takes only steps that may have arrived. Any other failed step needs its

@@ -34,6 +34,12 @@ func (m Machine) HoldForestalled(s, first *record.Step) (_ Changes, held bool) {
 	return m.holdWithoutRedPath(s, *f), true
 }
 
+// ForestalledMember is why a batch is held that has a fallback's message in it, although first has been delivered after all.
+func ForestalledMember(first *record.Step) flow.Failure {
+	return *flow.Fail(flow.Denied, "the partner of %s has confirmed %s (job %s) since a fallback put it in this batch", first.Address(), flow.Line(first.Name), first.Job).
+		MayRepeat().WithHint("Retry to send the batch as it is, or cancel it and send its other files again.")
+}
+
 // FallbackOf returns the steps that a new step stands in for. It follows s, which stands in for those.
 func (r *Rule) FallbackOf(s *record.Step, those []string, via record.Via) []string {
 	switch kind := KindOf(via); {

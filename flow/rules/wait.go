@@ -62,6 +62,12 @@ func KeyInUse(key string, s, holder *record.Step) *flow.Failure {
 	return nil
 }
 
+// UnsentEdit is why an edit does not wait that a person has confirmed in place of sending it. earlier is the original's wait.
+func UnsentEdit(earlier *record.Step) *flow.Failure {
+	return flow.Fail(flow.Rejected, "the edit was not sent, so no answer will come for it; the partner has the version of job %s", earlier.Job).
+		WithHint("Cancel this step. What the partner has said of that version stands.")
+}
+
 // beginWait follows the attempt that has found a step's keys. The verdicts of an earlier cycle stand.
 func (m Machine) beginWait(s *record.Step, keys flow.WaitKeys) Changes {
 	m.record(s, record.OutcomeSucceeded, nil)

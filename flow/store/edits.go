@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/waybill-flow/waybill/flow"
+	"github.com/waybill-flow/waybill/flow/record"
 	"github.com/waybill-flow/waybill/flow/rules"
 )
 
@@ -209,15 +210,19 @@ func (b *batch) listEarlierItems(j *jobRow) {
 		var sum []byte
 		splitter := b.step(s.From)
 		b.row(`SELECT sha256 FROM payloads WHERE id = $1`, args{s.ItemData}, &sum)
-		prefix := b.occurrencesOf(j, splitter, s.Item, s.Name, sum)
-		if prefix == nil {
-			continue
-		}
 		// Of equal items, those that were delivered are matched first, so that taking one out sends nothing.
 		var open byte
-		b.flush()
-		if len(b.keys(`SELECT id FROM steps `+openStepsOfItem, []byte(s.lineage), int64(0), s.lineage.end(), 1)) > 0 {
+		content := sum
+		steps := b.findSteps(openStepsOfItem, []byte(s.lineage), int64(0), s.lineage.end(), 1)
+		if len(steps) > 0 {
 			open = 1
+		}
+		if len(steps) > 0 && steps[0].State != record.Canceled {
+			content = withHeader(sum, splitter.Header)
+		}
+		prefix := b.occurrencesOf(j, splitter, s.Item, s.Name, content)
+		if prefix == nil {
+			continue
 		}
 		newestFirst := ^uint64(s.key)
 		b.putItem(splitter.address, binary.BigEndian.AppendUint64(append(prefix, open), newestFirst), sum, s.key, j)
@@ -241,9 +246,20 @@ func (b *batch) occurrencesOf(j *jobRow, splitter *stepRow, item *flow.Item, nam
 	return hash.Sum(binary.BigEndian.AppendUint64(nil, uint64(j.key)))
 }
 
+// withHeader is the content of an item that is yet to go. Its old steps would take it where its file's old headers say,
+// which may be what the edit has corrected.
+func withHeader(sum []byte, header flow.Header) []byte { return fmt.Appendf(nil, "%x%q", sum, header) }
+
 // takeUnedited returns the first step of an item that stood in the file before the edit, or 0.
 func (b *batch) takeUnedited(s *stepRow, out stagedOutput) (first int64) {
-	prefix := b.occurrencesOf(s.job, s, out.Item, out.Name, out.Blob.Sum[:])
+	if first := b.takeOccurrence(s, out, out.Blob.Sum[:]); first != 0 {
+		return first
+	}
+	return b.takeOccurrence(s, out, withHeader(out.Blob.Sum[:], s.Header))
+}
+
+func (b *batch) takeOccurrence(s *stepRow, out stagedOutput, content []byte) (first int64) {
+	prefix := b.occurrencesOf(s.job, s, out.Item, out.Name, content)
 	if prefix == nil {
 		return 0
 	}

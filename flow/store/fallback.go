@@ -1,5 +1,11 @@
 package store
 
+import (
+	"slices"
+
+	"github.com/waybill-flow/waybill/flow/rules"
+)
+
 // holdForestalled says whether it has held a fallback's step, because one that it stands in for has succeeded.
 func (b *batch) holdForestalled(s *stepRow) bool {
 	for _, id := range s.FallbackOf {
@@ -17,12 +23,14 @@ func (b *batch) holdForestalled(s *stepRow) bool {
 	return false
 }
 
-// holdForestalledMembers follows the late success of a step that had fallen back. Members of open batches make no further attempt, at
+// holdForestalledMembers follows the late success of a step that had fallen back. Members of batches make no further attempt, at
 // which they would be held.
 func (b *batch) holdForestalledMembers(first *stepRow) {
 	b.eachOpenStepAfter(first.ID, func(s, _ *stepRow) bool {
 		if s.InOpenBatch() {
 			b.holdForestalled(s)
+		} else if s.InClosedBatch() && slices.Contains(s.FallbackOf, first.ID) {
+			b.holdUnsent(s, rules.ForestalledMember(&first.Step))
 		}
 		return true
 	})

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"database/sql"
+	"maps"
 	"slices"
 	"time"
 
@@ -116,6 +117,9 @@ func (b *batch) judge(s *stepRow, out stagedOutput) judgement {
 			Replaces:  latest.replaces(unedited),
 			Doubtful:  latest.doubt,
 		}
+		if history.Latest.SameFile && unedited == 0 && b.hadOtherHeader(latest.first, s) {
+			history.Latest.SameBytes = false
+		}
 		history.Latest.Unsent = history.MayRepeat && history.Latest.SameFile && !s.Comparison.Rearranged && !b.isLackedThoughSent(s, latest.first)
 	}
 	found.verdict = rules.JudgeItem(history)
@@ -135,6 +139,12 @@ func (b *batch) judge(s *stepRow, out stagedOutput) judgement {
 		}
 	}
 	return found
+}
+
+// hadOtherHeader says that an item was made of a message with other headers than that of s.
+func (b *batch) hadOtherHeader(first int64, s *stepRow) bool {
+	item := b.stepAt(first)
+	return item != nil && !maps.Equal(b.step(item.From).Header, s.Header)
 }
 
 // standsAfter says that an item is from a later entry of the same archive as s, which was split sooner.

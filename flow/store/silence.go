@@ -138,9 +138,6 @@ func (b *batch) endSilence(s *stepRow) {
 	if m.Wait.OnSilence == flow.SilenceResends {
 		sender = b.lastDelivery(s)
 	}
-	if m.Wait.OnSilence == flow.SilenceSucceeds && b.followsUnsentEdit(s) {
-		s.Wait.HasThrown = true
-	}
 	if sender != nil && !b.answeredBetween(sender, s) {
 		sent = &sender.Step
 	}
@@ -149,16 +146,6 @@ func (b *batch) endSilence(s *stepRow) {
 	if resend {
 		b.follow(sender, b.machine(sender).SendAgain(&sender.Step))
 	}
-}
-
-// followsUnsentEdit says that a person has confirmed an edit in place of sending it. The partner then has only the
-// original, which it may have refused, and has no reason to speak again.
-func (b *batch) followsUnsentEdit(wait *stepRow) bool {
-	if wait.job.FirstVersion == 0 {
-		return false
-	}
-	sender := b.lastDelivery(wait)
-	return sender != nil && sender.Tries == 0
 }
 
 // answeredBetween says that an earlier wait has had an answer for the sender's file, so the partner has it.

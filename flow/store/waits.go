@@ -22,6 +22,12 @@ const anyStep int64 = math.MaxInt64
 
 // takeKeys gives a step its keys, all or none, and returns why it cannot have them.
 func (b *batch) takeKeys(s *stepRow, keys flow.WaitKeys) *flow.Failure {
+	beforeEdit := b.waitsBeforeEdit(s)
+	if len(beforeEdit) > 0 {
+		if sender := b.lastDelivery(s); sender != nil && sender.Tries == 0 {
+			return rules.UnsentEdit(&beforeEdit[len(beforeEdit)-1].Step)
+		}
+	}
 	holders := map[string]int64{}
 	for _, key := range slices.Concat(keys.Parts, keys.Whole) {
 		var step int64
@@ -38,20 +44,21 @@ func (b *batch) takeKeys(s *stepRow, keys flow.WaitKeys) *flow.Failure {
 		}
 		b.exec(`INSERT INTO waits (connector, hash, step) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING`, string(s.address), hashOf(key), s.key)
 	}
-	b.supersedeWaitsBeforeEdit(s)
+	for _, old := range beforeEdit {
+		b.supersede(old, "job "+s.Job+" has sent a newer version of the file")
+	}
 	return nil
 }
 
-// supersedeWaitsBeforeEdit ends the failed waits of a file's earlier versions, now that its partner has the edit.
-func (b *batch) supersedeWaitsBeforeEdit(s *stepRow) {
-	if s.job.FirstVersion == 0 || s.Item != nil || b.followsUnsentEdit(s) {
-		return
+// waitsBeforeEdit returns the steps at which earlier versions of a whole file have waited, at the connector of s.
+func (b *batch) waitsBeforeEdit(s *stepRow) (waits []*stepRow) {
+	if s.Item != nil {
+		return nil
 	}
 	for _, earlier := range b.earlierEdits(s.job) {
-		for _, old := range b.findSteps(openSteps+`AND id BETWEEN $3 AND $4 AND lineage IS NULL`, string(s.address), string(record.Failed), earlier, earlier+MaxSteps) {
-			b.supersede(old, "job "+s.Job+" has sent a newer version of the file")
-		}
+		waits = append(waits, b.findSteps(`WHERE id BETWEEN $1 AND $2 AND connector || '' = $3 AND lineage IS NULL`, earlier, earlier+MaxSteps, string(s.address))...)
 	}
+	return slices.DeleteFunc(waits, func(old *stepRow) bool { return old.Wait == nil })
 }
 
 func (b *batch) keyInUse(key string, s *stepRow, holder int64) *flow.Failure {
@@ -211,10 +218,23 @@ func (b *batch) answer(s *stepRow, answers *Answers) *flow.Failure {
 func (b *batch) holdBluePath(wait *stepRow) {
 	b.eachOpenStepAfter(wait.ID, func(s, first *stepRow) bool {
 		if first.Via == record.ViaNext {
-			b.follow(s, b.machine(s).HoldAfterRefusal(&s.Step))
+			b.holdUnsent(s, rules.RefusedSince(&wait.Step))
 		}
 		return true
 	})
+}
+
+// holdUnsent holds a step that has yet to send, or the closed batch that it is in.
+func (b *batch) holdUnsent(s *stepRow, why flow.Failure) {
+	if !s.InClosedBatch() {
+		b.follow(s, b.machine(s).HoldUnsent(&s.Step, why))
+		return
+	}
+	for _, ofBatch := range b.stepsOfBatch(s) {
+		if !ofBatch.AfterDelivery {
+			b.holdUnsent(ofBatch, why)
+		}
+	}
 }
 
 // lastDelivery returns the step at the last target on the path that led to s, or nil.

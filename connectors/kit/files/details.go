@@ -66,7 +66,7 @@ func (t *errorFolderPass) describe(job flow.SourceJob, c *errorCopy) string {
 	if t.requeue.Enabled {
 		line("To mend", "edit the file where it is and leave this one beside it, and it is sent as a new job")
 		if job.PartlyDelivered {
-			line("Note", "part of this file has been delivered. An item that you leave as it is does\nnot go again where it has arrived; a whole file waits for your retry where it has.\nIf you change or delete a delivered item, new ones may wait too.\nIf you move the file back to where it came from, all of it can go again")
+			line("Note", "part of this file has been delivered. An item that you leave as it is does\nnot go again where it has arrived; a whole file waits for your retry where it has.\nIf you change or delete a delivered item, new ones may wait too.\nAn item that you delete is dropped, even if it has not gone out.\nIf you move the file back to where it came from, all of it can go again")
 		}
 	}
 	line("To retry", "waybill retry %s", job.ID)

@@ -67,11 +67,11 @@ func (a *Answer) evaluate(c Conditions) (rejected, accepted bool, err error) {
 	var rejectErr error
 	// An API says {"success": false} of its outages too.
 	if !isAboutTheServer(a.StatusCode) || c.RejectIf.UsesStatus() {
-		rejected, rejectErr = c.RejectIf.Holds(scope)
+		rejected, rejectErr = c.RejectIf.HoldsAnywhere(scope)
 	}
 	// A condition such as json.error == nil must not take a 503 for a delivery.
 	if a.succeeded() || c.SucceedIf.UsesStatus() {
-		accepted, err = c.SucceedIf.Holds(scope)
+		accepted, err = c.SucceedIf.HoldsThroughout(scope)
 	}
 	return rejected, accepted, cmp.Or(rejectErr, err)
 }
