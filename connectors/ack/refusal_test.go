@@ -109,3 +109,12 @@ func TestALateRefusalHoldsAClosedBatch(t *testing.T) {
 	r.got("f/after", 1)
 	r.sound()
 }
+
+func TestARowsRefusalOutlivesAnEditThatIsNotSent(t *testing.T) {
+	r := startFile(t, flowWith("")+"      rows: {type: split, format: lines, next: bank}")
+	first := r.Deliver("f/rows", "pay.txt", "a")
+	r.answer("a no account closed")
+	r.order(r.Confirm, r.Edit("f/rows", "f/rows", first, "b"))
+	r.is(first, "wait", record.Failed, "account closed")
+	r.sound()
+}

@@ -11,6 +11,24 @@ import (
 	"github.com/waybill-flow/waybill/flow/engine/enginetest"
 )
 
+func TestAnEditOfTheHeadSendsARowOnlyWhereItIsMissing(t *testing.T) {
+	r := enginetest.Start(t, `flows:
+  f:
+    connectors:
+      head: {type: set, headers: {Total: 'xpath("//Total")'}, next: rows}
+      rows: {type: split, format: xml, element: Tx, key: Id, next: [bank, books]}
+      bank: {type: test.send}
+      books: {type: test.send}`, set.Connector, split.Connector)
+	const rows = "</Total><Tx><Id>1</Id></Tx></Pay>"
+	r.Partner("f/books").Fails(flow.Rejected)
+	first := r.Deliver("f/head", "pay.xml", "<Pay><Total>1"+rows)
+	r.Partner("f/books").OnSend(nil)
+	r.Edit("f/head", "f/head", first, "<Pay><Total>2"+rows)
+	if bank, books := r.Partner("f/bank").Sends(), r.Partner("f/books").Sends(); len(bank) != 1 || len(books) != 2 {
+		t.Errorf("the bank got %d sends and the books %d", len(bank), len(books))
+	}
+}
+
 func TestAnEditOfTheHeadAppliesToTheRowsThatAreYetToGo(t *testing.T) {
 	for _, key := range []string{"", "key: Id, "} {
 		r := enginetest.Start(t, `flows:

@@ -164,8 +164,8 @@ func (d *draft) drawJob(ctx context.Context, job record.Job, filter store.Filter
 		if withWaits && step.State == record.AwaitingAck && step.Wait == nil {
 			continue
 		}
-		// Answers about a whole file are now meant for its edit.
-		isWaitBeforeEdit := step.Job != job.ID && step.Wait != nil && step.Item == nil
+		// Were it to wait again, it would take the key and the answer of its correction.
+		isWaitBeforeEdit := step.Job != job.ID && step.Wait != nil
 		if isWaitBeforeEdit && d.action.verb != canceling.verb || onlyHeld && !rules.HoldsBack(&step) {
 			continue
 		}

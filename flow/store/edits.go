@@ -144,7 +144,7 @@ func (b *batch) gotEarlierVersion(j *jobRow, isTarget func(flow.ConnectorID) boo
 // yieldToEdit supersedes a step of an earlier version of j's file. If j has the same item, that takes it up again.
 func (b *batch) yieldToEdit(s *stepRow, j *jobRow) {
 	reportsError := s.Error != nil && s.State.Unfinished()
-	hasWaited := s.Wait != nil && s.Item == nil // the partner has that version, and the edit may never go
+	hasWaited := s.Wait != nil // the partner has that version, and the edit may never go
 	if s.KeptBy < j.key && !reportsError && !hasWaited && !s.Outdated {
 		b.supersede(s, "job "+j.id()+" has a newer version of the file")
 	}
@@ -210,19 +210,15 @@ func (b *batch) listEarlierItems(j *jobRow) {
 		var sum []byte
 		splitter := b.step(s.From)
 		b.row(`SELECT sha256 FROM payloads WHERE id = $1`, args{s.ItemData}, &sum)
-		// Of equal items, those that were delivered are matched first, so that taking one out sends nothing.
-		var open byte
-		content := sum
-		steps := b.findSteps(openStepsOfItem, []byte(s.lineage), int64(0), s.lineage.end(), 1)
-		if len(steps) > 0 {
-			open = 1
-		}
-		if len(steps) > 0 && steps[0].State != record.Canceled {
-			content = withHeader(sum, splitter.Header)
-		}
-		prefix := b.occurrencesOf(j, splitter, s.Item, s.Name, content)
+		prefix := b.occurrencesOf(j, splitter, s.Item, s.Name, sum)
 		if prefix == nil {
 			continue
+		}
+		// Of equal items, those that were delivered are matched first, so that taking one out sends nothing.
+		var open byte
+		b.flush()
+		if len(b.keys(`SELECT id FROM steps `+openStepsOfItem, []byte(s.lineage), int64(0), s.lineage.end(), 1)) > 0 {
+			open = 1
 		}
 		newestFirst := ^uint64(s.key)
 		b.putItem(splitter.address, binary.BigEndian.AppendUint64(append(prefix, open), newestFirst), sum, s.key, j)
@@ -246,26 +242,25 @@ func (b *batch) occurrencesOf(j *jobRow, splitter *stepRow, item *flow.Item, nam
 	return hash.Sum(binary.BigEndian.AppendUint64(nil, uint64(j.key)))
 }
 
-// withHeader is the content of an item that is yet to go. Its old steps would take it where its file's old headers say,
-// which may be what the edit has corrected.
-func withHeader(sum []byte, header flow.Header) []byte { return fmt.Appendf(nil, "%x%q", sum, header) }
-
 // takeUnedited returns the first step of an item that stood in the file before the edit, or 0.
 func (b *batch) takeUnedited(s *stepRow, out stagedOutput) (first int64) {
-	if first := b.takeOccurrence(s, out, out.Blob.Sum[:]); first != 0 {
-		return first
-	}
-	return b.takeOccurrence(s, out, withHeader(out.Blob.Sum[:], s.Header))
-}
-
-func (b *batch) takeOccurrence(s *stepRow, out stagedOutput, content []byte) (first int64) {
-	prefix := b.occurrencesOf(s.job, s, out.Item, out.Name, content)
+	prefix := b.occurrencesOf(s.job, s, out.Item, out.Name, out.Blob.Sum[:])
 	if prefix == nil {
 		return 0
 	}
 	b.row(`DELETE FROM items WHERE connector = $1 AND hash = (SELECT hash FROM items WHERE connector = $1 AND hash > $2 AND hash < $3 ORDER BY hash LIMIT 1)
 		RETURNING step`, args{string(s.address), prefix, append(slices.Clip(prefix), 0xff)}, &first)
+	if first != 0 && b.hadOtherHeader(first, s) && b.isYetToGo(s, first) {
+		return 0 // its old steps would take it where the old headers say, which may be what the edit has corrected
+	}
 	return first
+}
+
+// isYetToGo says that an item of an earlier version of the file of s has neither gone out anywhere nor been canceled.
+func (b *batch) isYetToGo(s *stepRow, first int64) bool {
+	item := b.stepAt(first).lineage
+	open := b.findSteps(openStepsOfItem, []byte(item), int64(0), item.end(), 1)
+	return len(open) > 0 && open[0].State != record.Canceled && !b.isLackedThoughSent(s, first)
 }
 
 // allVersionsFinished says that no job of j's file needs the others' steps any more.
