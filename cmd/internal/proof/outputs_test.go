@@ -3,6 +3,7 @@
 package proof
 
 import (
+	"os"
 	"strings"
 	"testing"
 )
@@ -20,6 +21,7 @@ func outputsLeaveRoom(t *testing.T, processor, file string) {
 		p := newReceiver(t)
 		n := newLoneNode(t, httpSource, p.target("out"), "large: {type: folder.receive, path: large, poll: 100ms, settle: 0s, next: grow}", "grow: "+processor)
 		mountSmallDisk(n, "data")
+		must(t, os.Mkdir(n.path("large"), 0o700)) // the source would make it only on its first pass
 		n.start()
 		must(t, drop(n.path("large"), "a", []byte(file)))
 		n.failing("grow", "no room for the outputs")
