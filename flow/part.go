@@ -40,7 +40,7 @@ type Part struct {
 type EarlierPart struct {
 	Job       string
 	SameBytes bool
-	// Copies are the earlier ones with the same bytes whose fate is known. What each of them has given up, this part may be the only one to bring.
+	// Copies are the earlier passes with the same bytes whose jobs are retained. An output that all of them have given up can come only from this part.
 	Copies []EarlierCopy
 	// LetThrough says that the part is not new, and that a person has passed it with `retry --force` or by an edit.
 	LetThrough bool
@@ -54,7 +54,7 @@ type EarlierCopy struct {
 	GivenUp []Header
 }
 
-// LacksOutputs says that no earlier copy can be relied on to deliver all.
+// LacksOutputs says that every earlier copy has given up some output.
 func (p EarlierPart) LacksOutputs() bool {
 	return len(p.Copies) > 0 && !slices.ContainsFunc(p.Copies, func(c EarlierCopy) bool { return len(c.GivenUp) == 0 })
 }

@@ -40,7 +40,7 @@ func (l *loader) linkToWait(c *connector, link strict.Link) {
 	}
 }
 
-// checkNoAnswerIsSkipped looks at the way of answers, where a later or an equal one does not make a refusal needless.
+// checkNoAnswerIsSkipped refuses connectors that drop repeats on the way to a matcher, since what they drop may be a refusal.
 func (l *loader) checkNoAnswerIsSkipped() {
 	matchers := slices.DeleteFunc(slices.Clone(l.connectors), func(c *connector) bool { return !c.Rule.Matches })
 	way := reach(matchers, func(c *connector) []*connector {
@@ -131,7 +131,7 @@ func (l *loader) checkSoleWait(wait *connector) {
 	}
 }
 
-// waitBeside returns a wait off the way to which c's next leads without a further delivery, or nil.
+// waitBeside returns another wait that c's next leads to without a further delivery, or nil. Those on the way to wait do not count.
 func (l *loader) waitBeside(wait, c *connector, way map[*connector]bool) *connector {
 	if len(c.Rule.Next) < 2 {
 		return nil

@@ -183,8 +183,8 @@ func (d *draft) drawJob(ctx context.Context, job record.Job, filter store.Filter
 	return d.refuse(job.ID, d.action.nothingIn(job))
 }
 
-// confirmsOnlyHeld says that the order is to confirm a job that holds messages back. That is how a person skips those,
-// and it is no word on the job's waits and sends.
+// confirmsOnlyHeld says that the order confirms a job which holds messages back. A person does that to skip those,
+// and does not mean that the job's other files have arrived or been accepted.
 func (d *draft) confirmsOnlyHeld(ctx context.Context, job string, filter store.Filter) (bool, error) {
 	if d.action.verb != confirming.verb {
 		return false, nil

@@ -46,15 +46,20 @@ func HoldForTwin(earlier record.Job, name string) *flow.Failure {
 // DoubtFailed has a person decide about a step whose message is put on its way a second time. It has failed, or waits
 // for another attempt.
 func (m Machine) DoubtFailed(s *record.Step, why string) Changes {
-	if !s.State.Waiting() && !s.InOpenBatch() || !m.sends(s) {
+	if !m.isYetToSend(s) {
 		return m.doubtFailed(s, why, true)
 	}
 	return m.holdWithoutRedPath(s, flow.Failure{Class: flow.Denied, Unknown: true, Cause: "it was stopped, since " + why, Next: flow.Action{HasTwin: true}})
 }
 
-// HoldUnsent holds a step on a blue path that is yet to make an attempt, or to go in a batch.
+// isYetToSend says that a step on a blue path waits for an attempt, or for its batch to close.
+func (m Machine) isYetToSend(s *record.Step) bool {
+	return (s.State.Waiting() || s.InOpenBatch()) && m.sends(s)
+}
+
+// HoldUnsent holds a step that is yet to send, and leaves any other alone.
 func (m Machine) HoldUnsent(s *record.Step, why flow.Failure) Changes {
-	if !s.State.Waiting() && !s.InOpenBatch() || !m.sends(s) {
+	if !m.isYetToSend(s) {
 		return Changes{}
 	}
 	return m.holdWithoutRedPath(s, why)

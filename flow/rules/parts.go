@@ -14,7 +14,7 @@ func GivenUp(s *record.Step) bool {
 }
 
 // RepeatedPart returns which of the earlier parts with its key a part of a step repeats, if any. They are oldest first. A person
-// can let through one with other bytes, and one of whose copies something was given up.
+// can let through one with other bytes, and one whose earlier copies have all given something up.
 func RepeatedPart(s *record.Step, earlier []flow.EarlierPart) flow.EarlierPart {
 	if len(earlier) == 0 {
 		return flow.EarlierPart{}
